@@ -1,0 +1,1 @@
+"""Which images there are: labels, patients, splits and concept windows."""

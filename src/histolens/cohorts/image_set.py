@@ -1,0 +1,63 @@
+"""Images of one size and resolution, with a table that describes them."""
+
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    """Labelled patches or concept windows.
+
+    Attributes
+    ----------
+    images
+        (N, H, W, 3) uint8; mapped from disk when loaded.
+    table
+        A row per image. Patches have ``id``, ``label``, ``patient`` (missing where unknown) and
+        ``split``. Windows have ``id``, ``tile``, ``group``, ``stratum``, ``top`` and ``left``.
+    class_names
+        The negative and the positive class; empty for windows.
+    notes
+        What the reader of the results should know about these images.
+    """
+
+    images: np.ndarray
+    table: pd.DataFrame
+    microns_per_pixel: float
+    synthetic: bool = False
+    class_names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def select(self, rows: np.ndarray | pd.Series) -> Self:
+        """The images at these positions, or where this mask is true."""
+        rows = np.asarray(rows)
+        table = self.table.iloc[rows].reset_index(drop=True)
+        return replace(self, images=self.images[rows], table=table)
+
+    @property
+    def patients(self) -> np.ndarray | None:
+        """Each patch's patient, if all are known."""
+        patients = self.table["patient"]
+        return None if patients.isna().any() else patients.to_numpy()
+
+    def save(self, folder: Path) -> None:
+        folder.mkdir()
+        np.save(folder / "images.npy", self.images)
+        self.table.to_parquet(folder / "table.parquet")
+        about = {key: value for key, value in vars(self).items() if key not in ("images", "table")}
+        (folder / "about.json").write_text(json.dumps(about, indent=1))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        about = json.loads((folder / "about.json").read_text())
+        about |= {key: tuple(about[key]) for key in ("class_names", "notes")}
+        images = np.load(folder / "images.npy", mmap_mode="r")
+        return cls(images, pd.read_parquet(folder / "table.parquet"), **about)

@@ -1,0 +1,54 @@
+"""Parameters for making and splitting cohorts."""
+
+import re
+from typing import Literal, Self, get_args
+
+from pydantic import ConfigDict, Field, field_validator, model_validator
+
+from histolens.options import Options
+
+Dial = Literal["size", "shape", "texture", "density"]
+DIALS: tuple[Dial, ...] = get_args(Dial)
+# The concept that measures what each of the phantom's dials turns.
+CONCEPT_OF_DIAL = dict(zip(DIALS, ("area", "eccentricity", "contrast", "density"), strict=True))
+
+
+class Correlation(Options):
+    follows: Dial
+    r: float = Field(gt=-1, lt=1)
+
+
+class PhantomOptions(Options):
+    planted: dict[Dial, float] = {"size": 1.0}
+    correlated: dict[Dial, Correlation] = {}
+    patients: int = Field(60, ge=6, le=10_000)
+    patches_per_patient: int = Field(50, ge=2, le=10_000)
+    tiles: int = Field(24, ge=2, le=1_000)
+    seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _check_dials(self) -> Self:
+        if not any(self.planted.values()):
+            raise ValueError("plant at least one dial with a weight other than 0")
+        if any(link.follows in self.correlated for link in self.correlated.values()):
+            raise ValueError("a dial cannot follow one that itself follows another")
+        return self
+
+
+class CohortOptions(Options):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    positive_class: str | None = None
+    patient_pattern: str | None = None
+    valid_share: float = Field(0.15, gt=0, lt=0.5)
+    test_share: float = Field(0.15, gt=0, lt=0.5)
+    seed: int = Field(0, ge=0)
+
+    @field_validator("patient_pattern")
+    @classmethod
+    def _check_pattern(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"not a regular expression: {error}") from error
+        return pattern

@@ -1,0 +1,1 @@
+"""Concept vectors and their statistics."""

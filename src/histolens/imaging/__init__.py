@@ -1,0 +1,1 @@
+"""Images, nuclear outlines, stain and the phantom."""

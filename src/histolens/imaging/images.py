@@ -1,0 +1,143 @@
+"""Finding, reading and resizing images."""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from histolens.errors import InputError
+from histolens.progress import track
+
+IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"})
+MAX_PIXELS = 64_000_000
+# Screens and printers state 72 to 1,200 dpi, which is 21 µm a pixel or more.
+_COARSEST_MICROSCOPE_MPP = 10.0
+_MICRONS_PER_INCH = 25_400
+
+Result = TypeVar("Result")
+
+
+def find_files(folder: Path) -> list[Path]:
+    """Every file below a folder, sorted, without what operating systems leave behind."""
+    if not folder.is_dir():
+        raise InputError(f"The folder {folder} does not exist. Check the path.")
+    found: list[str] = []
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        folders[:] = [name for name in folders if not _is_clutter(name)]
+        found += [f"{parent}/{name}" for name in files if not _is_clutter(name)]
+    return [Path(name) for name in sorted(found)]
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in {"__macosx", "thumbs.db", "desktop.ini"}
+
+
+def find_images(folder: Path) -> list[Path]:
+    images = [path for path in find_files(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
+    if not images:
+        raise InputError(f"There are no PNG, JPEG or TIFF images in {folder}. Check the path.")
+    return images
+
+
+def open_image(path: str | Path) -> Image.Image:
+    """A decoded image in its own mode, or an error that names the file."""
+    try:
+        with Image.open(path) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"it is over the limit of {MAX_PIXELS:,} pixels; cut it up")
+            image.load()
+    except (
+        OSError,
+        ValueError,
+        SyntaxError,
+        Image.DecompressionBombError,
+        Image.DecompressionBombWarning,
+    ) as error:
+        raise InputError(f"{path} cannot be read as an image: {error}") from error
+    return image
+
+
+def read_image(path: str | Path) -> np.ndarray:
+    """Read an image as (H, W, 3) uint8 RGB. Transparent areas become white."""
+    return read_image_and_mpp(path)[0]
+
+
+def read_image_and_mpp(path: str | Path) -> tuple[np.ndarray, float | None]:
+    """The pixels, and the microns per pixel if the file states a microscope's resolution."""
+    image = open_image(path)
+    dpi = float(image.info.get("dpi", (0,))[0])
+    mpp = _MICRONS_PER_INCH / dpi if dpi > _MICRONS_PER_INCH / _COARSEST_MICROSCOPE_MPP else None
+    if image.mode.startswith(("I", "F")):
+        return as_rgb(np.asarray(image), str(path)), mpp
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.array(image if image.mode == "RGB" else image.convert("RGB")), mpp
+
+
+def as_uint8(pixels: np.ndarray, name: str = "The image") -> np.ndarray:
+    """Convert 16-bit pixels and floats in [0, 1]; refuse types whose scale is unknown."""
+    pixels = np.asarray(pixels)
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.dtype.kind == "u" and pixels.dtype.itemsize == 2:
+        if 0 < pixels.max() < 4096:
+            raise InputError(
+                f"{name} has 16-bit pixels that only reach {pixels.max()}, so it would be black. "
+                "Scale it to the full range or save it with 8 bits."
+            )
+        return (pixels >> 8).astype(np.uint8)
+    if pixels.dtype.kind == "f" and pixels.min() >= 0 and pixels.max() <= 1:
+        return np.rint(pixels * 255).astype(np.uint8)
+    raise InputError(
+        f"{name} has {pixels.dtype} pixels from {pixels.min()} to {pixels.max()}. "
+        "Give uint8, uint16, or floats from 0 to 1."
+    )
+
+
+def as_rgb(pixels: np.ndarray, name: str = "The image") -> np.ndarray:
+    """A grey, RGB or RGBA array as (H, W, 3) uint8."""
+    pixels = as_uint8(pixels, name)
+    if pixels.ndim == 2:
+        return np.repeat(pixels[..., None], 3, axis=2)
+    if pixels.ndim != 3 or pixels.shape[2] not in (3, 4):
+        raise InputError(f"{name} has the shape {pixels.shape}. Give (H, W) or (H, W, 3).")
+    if pixels.shape[2] == 4:
+        opacity = pixels[..., 3:] / 255
+        return np.rint(pixels[..., :3] * opacity + 255 * (1 - opacity)).astype(np.uint8)
+    return pixels
+
+
+def read_all(read: Callable[[Path], Result], paths: Sequence[Path], task: str) -> list[Result]:
+    """Read files on all cores. If any fail, one error names them all."""
+
+    def attempt(chunk: Sequence[Path]) -> list[Result | InputError]:
+        outcomes: list[Result | InputError] = []
+        for path in chunk:
+            try:
+                outcomes.append(read(path))
+            except InputError as error:
+                outcomes.append(error)
+        return outcomes
+
+    # Small files go in chunks, or handing them out costs more than reading them.
+    step = max(1, len(paths) // 200)
+    chunks = [paths[start : start + step] for start in range(0, len(paths), step)]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        outcomes = [
+            one for done in track(pool.map(attempt, chunks), task, len(chunks)) for one in done
+        ]
+    if failures := [str(one) for one in outcomes if isinstance(one, InputError)]:
+        count = f"{len(failures)} of {len(paths)} files cannot be used. Mend or remove them:"
+        raise InputError("\n  ".join([count, *failures]))
+    return [one for one in outcomes if not isinstance(one, InputError)]
+
+
+def resize(image: np.ndarray, height: int, width: int) -> np.ndarray:
+    """Resample with antialiasing, so that a finer scan looks like a coarser one."""
+    if image.shape[:2] == (height, width):
+        return image
+    return np.asarray(Image.fromarray(image).resize((width, height), Image.Resampling.BICUBIC))

@@ -1,0 +1,75 @@
+"""What every classifier offers, and the one file in which each is stored."""
+
+import json
+from abc import ABC, abstractmethod
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from histolens.errors import InputError
+
+FORMAT_VERSION = 1
+# Named rather than imported, so that loading one kind does not import the others' libraries.
+_KINDS = {
+    "cnn": "histolens.models.cnn:CnnClassifier",
+}
+
+
+class Classifier(ABC):
+    """A binary classifier that carries its own preprocessing and class names."""
+
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        """(N, H, W, 3) uint8 images to the (N,) probabilities of the positive class."""
+
+    @abstractmethod
+    def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """A description that JSON can hold, and the arrays."""
+
+    @classmethod
+    @abstractmethod
+    def from_parts(cls, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self: ...
+
+    @classmethod
+    def user_code(cls, description: dict[str, Any]) -> list[str]:
+        """The ``module:name`` paths that `from_parts` would import and call."""
+        return []
+
+    def save(self, path: str | Path) -> None:
+        description, arrays = self.to_parts()
+        header = {"version": FORMAT_VERSION, "kind": self.kind, "description": description}
+        # safetensors scrambles arrays that are not contiguous.
+        arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+        save_file(arrays, path, metadata={"histolens": json.dumps(header)})
+
+
+def load_classifier(path: str | Path, trust: str | None = None) -> Classifier:
+    """Open a stored classifier. No code in the file is run.
+
+    The path is the file, its version's folder, or the dataset's folder for the newest version.
+    A classifier that is built by user code opens only if `trust` repeats that code's path.
+    """
+    path = Path(path)
+    if path.is_dir():
+        path = max([*path.glob("*.safetensors"), *path.glob("*/*.safetensors")], default=path)
+    try:
+        with safe_open(path, "numpy") as file:
+            header = json.loads((file.metadata() or {}).get("histolens", "null"))
+            if header is None:
+                raise InputError(f"{path} holds plain weights. Give it as model.checkpoint.")
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{path} is not a stored classifier: {error}") from error
+    if header["version"] > FORMAT_VERSION or header["kind"] not in _KINDS:
+        raise InputError(f"{path} was stored by a newer histolens. Upgrade to open it.")
+    kind = resolve_name(_KINDS[header["kind"]])
+    for code in kind.user_code(header["description"]):
+        if code != trust:
+            raise InputError(f"{path} is built by calling {code}. To allow it: trust={code!r}.")
+    return kind.from_parts(header["description"], arrays)

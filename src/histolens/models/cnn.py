@@ -1,0 +1,141 @@
+"""A neural-network classifier with its preprocessing, resolution and class names."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import Tensor, nn
+
+from histolens.cohorts.image_set import ImageSet
+from histolens.errors import InputError
+from histolens.imaging.images import as_uint8
+from histolens.models.classifier import Classifier
+from histolens.models.hardware import autocast, best_device
+from histolens.models.networks import build_network, log_odds
+from histolens.models.options import ModelOptions
+from histolens.models.preprocessing import Preprocessing, reinhard_target
+from histolens.progress import track
+
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_VALUES_PER_BATCH = 64 * 96 * 96 * 3
+
+
+def batch_size_for(values_per_input: int, device: torch.device) -> int:
+    """Small enough for a CPU's cache, large enough to fill a GPU."""
+    budget = _VALUES_PER_BATCH * (1 if device.type == "cpu" else 4)
+    return int(np.clip(budget // values_per_input, 1, 1024))
+
+
+@dataclass
+class CnnClassifier(Classifier):
+    """`network` gives `outputs` logits, or features for a linear `head` if it is frozen."""
+
+    kind: ClassVar[str] = "cnn"
+
+    network: nn.Module
+    options: ModelOptions
+    outputs: int
+    preprocessing: Preprocessing
+    patch_shape: tuple[int, int]
+    microns_per_pixel: float
+    class_names: tuple[str, ...]
+    synthetic: bool
+    head: nn.Linear | None = None
+
+    def __post_init__(self) -> None:
+        self.device = best_device()
+        self.network.to(self.device).eval()
+        for weight in self.network.parameters():
+            if weight.ndim == 4:
+                weight.data = weight.data.contiguous(memory_format=torch.channels_last)
+        if self.head is not None:
+            self.head.to(self.device)
+
+    @classmethod
+    def for_patches(
+        cls, network: nn.Module, options: ModelOptions, outputs: int, patches: ImageSet
+    ) -> Self:
+        """A classifier of patches like these, preprocessed as the backbone expects."""
+        expected = getattr(network, "pretrained_cfg", {})
+        patch_shape = patches.images.shape[1:3]
+        size = options.input_size or options.arguments.get("img_size")
+        fixed = expected["input_size"][1:] if expected.get("fixed_input_size") else patch_shape
+        preprocessing = Preprocessing(
+            (size, size) if isinstance(size, int) else tuple(size or fixed),
+            options.mean or expected.get("mean", _IMAGENET_MEAN),
+            options.std or expected.get("std", _IMAGENET_STD),
+            reinhard_target(patches.images) if options.reinhard else None,
+        )
+        about = patch_shape, patches.microns_per_pixel, patches.class_names, patches.synthetic
+        return cls(network, options, outputs, preprocessing, *about)
+
+    def forward(self, inputs: Tensor, network: nn.Module | None = None) -> Tensor:
+        """The logits for preprocessed inputs, through this network or a stand-in for it."""
+        output = (self.network if network is None else network)(inputs)
+        if self.head is None:
+            return output
+        with autocast(self.device, enabled=False):
+            return self.head(output.flatten(1).float())
+
+    def batches(self, images: np.ndarray, task: str) -> Iterator[Tensor]:
+        step = batch_size_for(3 * int(np.prod(self.preprocessing.input_shape)), self.device)
+        starts = range(0, len(images), step)
+        for start in track(starts, task, len(starts)):
+            yield self.preprocessing(images[start : start + step], self.device)
+
+    def logits(self, images: np.ndarray, bfloat16: bool = False) -> np.ndarray:
+        """The (N,) log-odds of the positive class."""
+        with torch.no_grad(), autocast(self.device, bfloat16):
+            batches = self.batches(self.checked(images), "Predicting")
+            found = [log_odds(self.forward(batch), self.options.target) for batch in batches]
+        return torch.cat(found).double().cpu().numpy() if found else np.zeros(0)
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        return expit(self.logits(images))
+
+    @staticmethod
+    def checked(images: np.ndarray) -> np.ndarray:
+        images = as_uint8(images, "The batch of images")
+        if images.ndim != 4 or images.shape[3] != 3:
+            raise InputError(f"Give images of shape (N, H, W, 3), not {images.shape}.")
+        return images
+
+    def to_parts(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        description = {
+            "options": self.options.model_dump(mode="json"),
+            "outputs": self.outputs,
+            "preprocessing": asdict(self.preprocessing),
+            "patch_shape": self.patch_shape,
+            "microns_per_pixel": self.microns_per_pixel,
+            "class_names": self.class_names,
+            "synthetic": self.synthetic,
+        }
+        weights = nn.ModuleDict({"network": self.network, "head": self.head or nn.Identity()})
+        return description, {k: v.cpu().numpy() for k, v in weights.state_dict().items()}
+
+    @classmethod
+    def user_code(cls, description: dict[str, Any]) -> list[str]:
+        return ModelOptions(**description["options"]).user_code()
+
+    @classmethod
+    def from_parts(cls, description: dict[str, Any], arrays: dict[str, np.ndarray]) -> Self:
+        options = ModelOptions(**description["options"])
+        with torch.random.fork_rng(devices=[]):
+            network = build_network(options, description["outputs"])
+            head = nn.Linear(arrays["head.weight"].size, 1) if "head.weight" in arrays else None
+        weights = nn.ModuleDict({"network": network, "head": head or nn.Identity()})
+        weights.load_state_dict({name: torch.from_numpy(array) for name, array in arrays.items()})
+        return cls(
+            network,
+            options,
+            description["outputs"],
+            Preprocessing(**description["preprocessing"]),
+            tuple(description["patch_shape"]),
+            description["microns_per_pixel"],
+            tuple(description["class_names"]),
+            description["synthetic"],
+            head,
+        )

@@ -1,0 +1,111 @@
+"""Building networks, loading their weights, and reading their output as one logit."""
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from histolens.errors import InputError, listing
+from histolens.models.options import ModelOptions
+from histolens.user_code import import_user_code
+
+_WRAPPER_KEYS = ("state_dict", "model_state_dict", "model")
+_WRAPPER_PREFIXES = ("module.", "_orig_mod.", "model.")
+
+
+def build_network(options: ModelOptions, outputs: int, pretrained: bool = False) -> nn.Module:
+    """A timm model with this many logits (0 for its features), or what the user's code makes."""
+    if options.user_code():
+        network = import_user_code(options.backbone)(**options.arguments)
+        if not isinstance(network, nn.Module):
+            raise InputError(f"{options.backbone} must return a torch.nn.Module.")
+        return network
+
+    import timm
+
+    arguments = {"pretrained": pretrained, "num_classes": outputs}
+    try:
+        return timm.create_model(options.backbone, **(options.arguments | arguments))
+    except (RuntimeError, TypeError, OSError) as error:
+        raise InputError(
+            f"timm cannot make model.backbone {options.backbone!r}: {error}. See "
+            "timm.list_models(); pretrained weights need the network or the Hugging Face cache."
+        ) from error
+
+
+def read_checkpoint(path: Path) -> dict[str, Tensor]:
+    """The weights in a safetensors or torch file, read without running any code in it."""
+    try:
+        if path.suffix.lower() == ".safetensors":
+            weights: Any = load_file(path)
+        else:
+            weights = torch.load(path, map_location="cpu", weights_only=True)
+        weights = next((weights[key] for key in _WRAPPER_KEYS if key in weights), weights)
+        return {name: torch.as_tensor(value) for name, value in weights.items()}
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        TypeError,
+        AttributeError,
+        LookupError,
+        pickle.UnpicklingError,
+        SafetensorError,
+    ) as error:
+        raise InputError(
+            f"{path} is damaged, or holds more than weights and could run code "
+            f"({type(error).__name__}). Save it with torch.save(model.state_dict(), path)."
+        ) from error
+
+
+def network_with_weights(options: ModelOptions, checkpoint: Path) -> tuple[nn.Module, int]:
+    """The network that a checkpoint belongs to, and the number of logits to build it with."""
+    weights = read_checkpoint(checkpoint)
+    network = build_network(options, 0 if options.frozen else 1)
+    for prefix in _WRAPPER_PREFIXES:
+        wrapped = not any(name.startswith(prefix) for name in network.state_dict())
+        if wrapped and all(name.startswith(prefix) for name in weights):
+            weights = {name.removeprefix(prefix): value for name, value in weights.items()}
+
+    head = getattr(network, "pretrained_cfg", {}).get("classifier")
+    head = head if isinstance(head, str | None) else head[0]
+    outputs = 0 if options.frozen else len(weights.get(f"{head}.weight", [0]))
+    if outputs > 1:
+        network = build_network(options, outputs)
+    shapes = {name: value.shape for name, value in network.state_dict().items()}
+    if options.frozen:
+        weights = {k: v for k, v in weights.items() if k in shapes or not k.startswith(f"{head}.")}
+    given = {name: value.shape for name, value in weights.items()}
+    misfits = {name for name, _ in shapes.items() ^ given.items() if "num_batches" not in name}
+    if misfits:
+        raise InputError(
+            f"{checkpoint} does not fit model.backbone {options.backbone!r}. These weights are "
+            f"missing, extra or of another shape: {listing(sorted(misfits), 4)}."
+        )
+    network.load_state_dict(weights)
+    return network, outputs
+
+
+def log_odds(output: Any, target: int | None) -> Tensor:
+    """The (N,) log-odds of the target class, whose sigmoid is that class's probability."""
+    logits = getattr(output, "logits", output)
+    if not isinstance(logits, Tensor) or logits.numel() != len(logits) * max(
+        (1, *logits.shape[1:])
+    ):
+        raise InputError("The model must return logits of shape (N,), (N, 1) or (N, classes).")
+    logits = logits.reshape(len(logits), -1)
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    classes = max(logits.shape[1], 2)
+    if target is None and classes > 2:
+        raise InputError(f"The model has {classes} outputs. Name the one to explain with target.")
+    if target is not None and not 0 <= target < classes:
+        raise InputError(f"target is {target}, but the model's classes are 0 to {classes - 1}.")
+    target = 1 if target is None else target
+    if logits.shape[1] == 1:
+        return logits[:, 0] if target else -logits[:, 0]
+    others = torch.cat([logits[:, :target], logits[:, target + 1 :]], dim=1)
+    return logits[:, target] - others.logsumexp(dim=1)

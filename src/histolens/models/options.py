@@ -1,0 +1,38 @@
+"""Parameters of the CNN and of its training."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from histolens.options import Options
+
+Precision = Literal["auto", "float32"]
+Augmentation = Literal["flips", "turns", "shift", "colour", "stain"]
+
+
+class ModelOptions(Options):
+    backbone: str = "resnet18.tv_in1k"
+    arguments: dict[str, Any] = {}
+    pretrained: bool = True
+    frozen: bool = False
+    target: int | None = Field(None, ge=0)
+    input_size: int | None = Field(None, ge=16, le=2048)
+    mean: tuple[float, float, float] | None = None
+    std: tuple[float, float, float] | None = None
+    reinhard: bool = False
+
+    def user_code(self) -> list[str]:
+        from_timm = ":" not in self.backbone or self.backbone.startswith(("hf-hub:", "local-dir:"))
+        return [] if from_timm else [self.backbone]
+
+
+class TrainingOptions(Options):
+    epochs: int = Field(8, ge=1)
+    batch_size: int = Field(64, ge=2)
+    optimiser: Literal["adamw", "nesterov"] = "adamw"
+    learning_rate: float = Field(1e-3, gt=0)
+    schedule: Literal["one_cycle", "constant"] = "one_cycle"
+    weight_decay: float = Field(0.05, ge=0)
+    augmentations: tuple[Augmentation, ...] = ("flips", "turns", "shift", "stain")
+    precision: Precision = "auto"
+    seed: int = Field(0, ge=0)

@@ -1,0 +1,1 @@
+"""Reuse of results, run records and MLflow tracking."""
