@@ -13,6 +13,7 @@ _PUBLIC_NAMES = {
     "load_classifier": "histolens.models.classifier",
     "measure_nuclei": "histolens.features.nuclear",
     "read_image": "histolens.imaging.images",
+    "zernike_moments": "histolens.features.zernike",
 }
 __all__ = list(_PUBLIC_NAMES)
 

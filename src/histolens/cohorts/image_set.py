@@ -19,7 +19,7 @@ class ImageSet:
         (N, H, W, 3) uint8; mapped from disk when loaded.
     table
         A row per image. Patches have ``id``, ``label``, ``patient`` (missing where unknown) and
-        ``split``. Windows have ``id``, ``tile``, ``group``, ``stratum``, ``top`` and ``left``.
+        ``split``. Windows have ``id``, ``tile``, ``group``, ``top`` and ``left``.
     class_names
         The negative and the positive class; empty for windows.
     notes

@@ -40,11 +40,12 @@ class CohortOptions(Options):
 
     positive_class: str | None = None
     patient_pattern: str | None = None
+    centre_pattern: str | None = None
     valid_share: float = Field(0.15, gt=0, lt=0.5)
     test_share: float = Field(0.15, gt=0, lt=0.5)
     seed: int = Field(0, ge=0)
 
-    @field_validator("patient_pattern")
+    @field_validator("patient_pattern", "centre_pattern")
     @classmethod
     def _check_pattern(cls, pattern: str | None) -> str | None:
         try:

@@ -53,6 +53,8 @@ def list_patches(folder: Path, options: CohortOptions) -> tuple[pd.DataFrame, tu
     ]
     labels = [class_names.index(name) for name in classes]
     table = pd.DataFrame({"id": ids, "label": labels, "patient": patients, "split": splits})
+    if options.centre_pattern:
+        table["centre"] = [patient_in_name(name, options.centre_pattern) for name in ids]
     return table, class_names
 
 

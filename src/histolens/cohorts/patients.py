@@ -1,4 +1,4 @@
-"""Patient ids from file names."""
+"""Patient and centre ids from file names."""
 
 import re
 
@@ -18,5 +18,7 @@ def patient_in_name(name: str, pattern: str | None = None) -> str | None:
     if match:
         return match.group(match.lastindex or 0).casefold()
     if pattern:
-        raise InputError(f"cohort.patient_pattern {pattern!r} finds no patient in {name!r}.")
+        raise InputError(
+            f"The pattern {pattern!r} finds nothing in {name!r}. It must fit every path."
+        )
     return None

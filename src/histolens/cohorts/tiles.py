@@ -9,7 +9,8 @@ import numpy as np
 from histolens.cohorts.patients import patient_in_name
 from histolens.errors import InputError, listing
 from histolens.imaging.annotations import ANNOTATION_SUFFIXES, read_nuclei
-from histolens.imaging.images import IMAGE_SUFFIXES, find_files, read_all, read_image_and_mpp
+from histolens.imaging.files import find_files
+from histolens.imaging.images import IMAGE_SUFFIXES, read_all, read_image_and_mpp
 from histolens.imaging.nuclei import Nuclei
 
 _ANNOTATION_FOLDERS = ("annotation", "mask", "label", "instance")
@@ -25,7 +26,7 @@ class Tile:
     nuclei: Nuclei | None
 
 
-def read_tiles(folder: Path, stated_mpp: float | None, patient_pattern: str | None) -> list[Tile]:
+def read_tiles(folder: Path, stated_mpp: float | None) -> list[Tile]:
     """Read each image with the annotation of the same name. Either all have one, or none."""
     pairs = _pair_files(folder)
 
@@ -35,7 +36,7 @@ def read_tiles(folder: Path, stated_mpp: float | None, patient_pattern: str | No
         nuclei, mpp = read_nuclei(annotation, image.shape[:2]) if annotation else (None, None)
         if nuclei is not None and nuclei.skipped and not len(nuclei):
             raise InputError(f"No outline in {annotation} lies on its image. Check its origin.")
-        patient = patient_in_name(path.relative_to(folder).as_posix(), patient_pattern)
+        patient = patient_in_name(path.name)
         mpp = mpp or image_mpp or stated_mpp or np.nan
         return Tile(path.stem, patient or path.stem, image, mpp, nuclei)
 

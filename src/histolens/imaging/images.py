@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from histolens.errors import InputError
+from histolens.imaging.files import find_files
 from histolens.progress import track
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"})
@@ -19,21 +20,6 @@ _COARSEST_MICROSCOPE_MPP = 10.0
 _MICRONS_PER_INCH = 25_400
 
 Result = TypeVar("Result")
-
-
-def find_files(folder: Path) -> list[Path]:
-    """Every file below a folder, sorted, without what operating systems leave behind."""
-    if not folder.is_dir():
-        raise InputError(f"The folder {folder} does not exist. Check the path.")
-    found: list[str] = []
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not _is_clutter(name)]
-        found += [f"{parent}/{name}" for name in files if not _is_clutter(name)]
-    return [Path(name) for name in sorted(found)]
-
-
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name.lower() in {"__macosx", "thumbs.db", "desktop.ini"}
 
 
 def find_images(folder: Path) -> list[Path]:

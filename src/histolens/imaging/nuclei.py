@@ -93,7 +93,7 @@ class Nuclei:
         return np.column_stack(lows + highs)
 
 
-def _count_up(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+def count_up(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """``arange(start, start + length)`` for each pair, joined."""
     return np.repeat(starts - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())
 
@@ -102,7 +102,7 @@ def _pixels_of(
     owner: np.ndarray, row: np.ndarray, start: np.ndarray, stop: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     length = stop - start
-    return np.repeat(owner, length), np.repeat(row, length), _count_up(start, length)
+    return np.repeat(owner, length), np.repeat(row, length), count_up(start, length)
 
 
 def _scan_rings(
@@ -116,7 +116,7 @@ def _scan_rings(
     x0, y0 = np.concatenate([ring for _, ring in rings]).T - 0.5
     x1, y1 = np.concatenate([np.roll(ring, -1, axis=0) for _, ring in rings]).T - 0.5
     low, high = np.ceil(np.clip(np.sort([y0, y1], axis=0), 0, shape[0])).astype(int)
-    edge, row = np.repeat(np.arange(len(owner)), high - low), _count_up(low, high - low)
+    edge, row = np.repeat(np.arange(len(owner)), high - low), count_up(low, high - low)
     crossing = x0[edge] + (row - y0[edge]) * (x1 - x0)[edge] / (y1 - y0)[edge]
     column = np.ceil(np.clip(crossing, 0, shape[1])).astype(int)
     order = np.lexsort((column, row, owner[edge]))

@@ -16,6 +16,7 @@ FORMAT_VERSION = 1
 # Named rather than imported, so that loading one kind does not import the others' libraries.
 _KINDS = {
     "cnn": "histolens.models.cnn:CnnClassifier",
+    "zernike": "histolens.models.zernike_classifier:ZernikeClassifier",
 }
 
 
@@ -62,7 +63,7 @@ def load_classifier(path: str | Path, trust: str | None = None) -> Classifier:
         with safe_open(path, "numpy") as file:
             header = json.loads((file.metadata() or {}).get("histolens", "null"))
             if header is None:
-                raise InputError(f"{path} holds plain weights. Give it as model.checkpoint.")
+                raise InputError(f"{path} holds plain weights. Give it as data.checkpoint.")
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, SafetensorError) as error:
         raise InputError(f"{path} is not a stored classifier: {error}") from error

@@ -9,17 +9,15 @@ import torch
 from scipy.special import expit
 from torch import Tensor, nn
 
-from histolens.cohorts.image_set import ImageSet
 from histolens.errors import InputError
 from histolens.imaging.images import as_uint8
 from histolens.models.classifier import Classifier
 from histolens.models.hardware import autocast, best_device
 from histolens.models.networks import build_network, log_odds
 from histolens.models.options import ModelOptions
-from histolens.models.preprocessing import Preprocessing, reinhard_target
+from histolens.models.preprocessing import Preprocessing
 from histolens.progress import track
 
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _VALUES_PER_BATCH = 64 * 96 * 96 * 3
 
 
@@ -39,10 +37,10 @@ class CnnClassifier(Classifier):
     options: ModelOptions
     outputs: int
     preprocessing: Preprocessing
-    patch_shape: tuple[int, int]
-    microns_per_pixel: float
-    class_names: tuple[str, ...]
-    synthetic: bool
+    patch_shape: tuple[int, ...]
+    microns_per_pixel: float = 1.0
+    class_names: tuple[str, ...] = ()
+    synthetic: bool = False
     head: nn.Linear | None = None
 
     def __post_init__(self) -> None:
@@ -53,24 +51,6 @@ class CnnClassifier(Classifier):
                 weight.data = weight.data.contiguous(memory_format=torch.channels_last)
         if self.head is not None:
             self.head.to(self.device)
-
-    @classmethod
-    def for_patches(
-        cls, network: nn.Module, options: ModelOptions, outputs: int, patches: ImageSet
-    ) -> Self:
-        """A classifier of patches like these, preprocessed as the backbone expects."""
-        expected = getattr(network, "pretrained_cfg", {})
-        patch_shape = patches.images.shape[1:3]
-        size = options.input_size or options.arguments.get("img_size")
-        fixed = expected["input_size"][1:] if expected.get("fixed_input_size") else patch_shape
-        preprocessing = Preprocessing(
-            (size, size) if isinstance(size, int) else tuple(size or fixed),
-            options.mean or expected.get("mean", _IMAGENET_MEAN),
-            options.std or expected.get("std", _IMAGENET_STD),
-            reinhard_target(patches.images) if options.reinhard else None,
-        )
-        about = patch_shape, patches.microns_per_pixel, patches.class_names, patches.synthetic
-        return cls(network, options, outputs, preprocessing, *about)
 
     def forward(self, inputs: Tensor, network: nn.Module | None = None) -> Tensor:
         """The logits for preprocessed inputs, through this network or a stand-in for it."""

@@ -1,15 +1,20 @@
 """The three ways to a classifier: fine-tune, put a head on a frozen encoder, or take it as is."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import torch
 
 from histolens.cohorts.image_set import ImageSet
+from histolens.errors import InputError
 from histolens.models.cnn import CnnClassifier
 from histolens.models.networks import build_network, network_with_weights
 from histolens.models.options import ModelOptions, TrainingOptions
+from histolens.models.preprocessing import Preprocessing, reinhard_target
 from histolens.models.training import fine_tune
+
+_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def fit_classifier(
@@ -21,12 +26,17 @@ def fit_classifier(
     """The classifier, and the history of its fitting (empty for a finished model)."""
     with torch.random.fork_rng():
         torch.manual_seed(training.seed)
-        if checkpoint is None:
-            outputs = 0 if model.frozen else 1
-            network = build_network(model, outputs, model.pretrained)
-        else:
-            network, outputs = network_with_weights(model, checkpoint)
-        classifier = CnnClassifier.for_patches(network, model, outputs, patches)
+        unfitted = unfitted_classifier(
+            model, checkpoint, patches.images.shape[1:3], model.pretrained
+        )
+        target = reinhard_target(patches.images) if model.reinhard else None
+        classifier = replace(
+            unfitted,
+            preprocessing=replace(unfitted.preprocessing, reinhard=target),
+            microns_per_pixel=patches.microns_per_pixel,
+            class_names=patches.class_names,
+            synthetic=patches.synthetic,
+        )
         if model.frozen:
             from histolens.models.linear_head import fit_linear_head
 
@@ -34,3 +44,39 @@ def fit_classifier(
         if checkpoint is None:
             return classifier, fine_tune(classifier, patches, training)
     return classifier, pd.DataFrame()
+
+
+def unfitted_classifier(
+    options: ModelOptions,
+    checkpoint: Path | None,
+    patch_shape: tuple[int, ...],
+    pretrained: bool = False,
+) -> CnnClassifier:
+    """The network with the preprocessing that its backbone expects, before it sees any patch."""
+    if checkpoint is None:
+        outputs = 0 if options.frozen else 1
+        network = build_network(options, outputs, pretrained)
+    else:
+        network, outputs = network_with_weights(options, checkpoint)
+    expected = getattr(network, "pretrained_cfg", {})
+    size = options.input_size or options.arguments.get("img_size")
+    size = size or (expected["input_size"][1:] if expected.get("fixed_input_size") else patch_shape)
+    preprocessing = Preprocessing(
+        (size, size) if isinstance(size, int) else (size[0], size[1]),
+        options.mean or expected.get("mean", _IMAGENET_MEAN),
+        options.std or expected.get("std", _IMAGENET_STD),
+    )
+    classifier = CnnClassifier(network, options, outputs, preprocessing, patch_shape)
+    try:
+        with torch.no_grad():
+            output = network(
+                torch.zeros(2, 3, *preprocessing.input_shape, device=classifier.device)
+            )
+    except (RuntimeError, AssertionError) as error:
+        raise InputError(
+            f"model.backbone {options.backbone!r} fails on {preprocessing.input_shape} px inputs: "
+            f"{error}. Set model.input_size, or model.arguments.img_size for a ViT."
+        ) from error
+    if options.frozen:
+        classifier.head = torch.nn.Linear(output[0].numel(), 1, device=classifier.device)
+    return classifier

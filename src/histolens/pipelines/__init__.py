@@ -1,1 +1,1 @@
-"""The Kedro pipelines. Nodes import heavy libraries inside, so a run with nothing to do is quick."""
+"""The Kedro pipelines. Nodes import heavy libraries inside, so an idle run is quick."""

@@ -1,0 +1,99 @@
+"""The kinds of thing that the pipelines store. Each imports its library only when it is used."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from kedro.io import Version
+
+from histolens.datasets.versioned import AtomicDataset
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from histolens.cohorts.image_set import ImageSet
+    from histolens.models.classifier import Classifier
+
+
+class JsonDataset(AtomicDataset[Any]):
+    def write(self, content: Any, path: Path) -> None:
+        path.write_text(json.dumps(content, indent=1))
+
+    def read(self, path: Path) -> Any:
+        return json.loads(path.read_text())
+
+
+class TableDataset(AtomicDataset["pd.DataFrame"]):
+    """Parquet, which keeps types, and beside it a CSV copy for people."""
+
+    def write(self, content: pd.DataFrame, path: Path) -> None:
+        from histolens.reporting.csv_export import write_csv
+
+        content.to_parquet(path)
+        write_csv(content, path.with_suffix(".csv"))
+
+    def read(self, path: Path) -> pd.DataFrame:
+        import pandas as pd
+
+        return pd.read_parquet(path)
+
+
+class ArraysDataset(AtomicDataset["dict[str, np.ndarray]"]):
+    def write(self, content: dict[str, np.ndarray], path: Path) -> None:
+        from safetensors.numpy import save_file
+
+        # safetensors scrambles arrays that are not contiguous.
+        save_file({name: array.copy(order="C") for name, array in content.items()}, path)
+
+    def read(self, path: Path) -> dict[str, np.ndarray]:
+        from safetensors.numpy import load_file
+
+        return load_file(path)
+
+
+class ImageSetDataset(AtomicDataset["ImageSet"]):
+    def write(self, content: ImageSet, path: Path) -> None:
+        content.save(path)
+
+    def read(self, path: Path) -> ImageSet:
+        from histolens.cohorts.image_set import ImageSet
+
+        return ImageSet.load(path)
+
+
+class ClassifierDataset(AtomicDataset["Classifier"]):
+    """`trust` names the user code, if any, that a stored classifier may be built with."""
+
+    def __init__(
+        self,
+        filepath: str,
+        version: Version | None = None,
+        metadata: dict[str, Any] | None = None,
+        trust: str | None = None,
+    ) -> None:
+        super().__init__(filepath, version, metadata)
+        self._trust = trust
+
+    def write(self, content: Classifier, path: Path) -> None:
+        content.save(path)
+
+    def read(self, path: Path) -> Classifier:
+        from histolens.models.classifier import load_classifier
+
+        return load_classifier(path, self._trust)
+
+
+class FiguresDataset(AtomicDataset["dict[str, Any]"]):
+    """A folder with a PNG for each named Matplotlib figure. Loading gives the files' paths."""
+
+    def write(self, content: dict[str, Figure], path: Path) -> None:
+        path.mkdir()
+        for name, figure in content.items():
+            figure.savefig(path / f"{name}.png", dpi=130)
+
+    def read(self, path: Path) -> dict[str, Path]:
+        return {file.stem: file for file in sorted(path.glob("*.png"))}

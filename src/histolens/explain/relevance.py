@@ -1,0 +1,240 @@
+"""Which concepts a network encodes, and which of them move its output."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import ValidationError
+from scipy.special import expit
+from torch import Tensor, nn
+
+from histolens.errors import InputError
+from histolens.explain.checks import correlation, domain_gap, pearson_table
+from histolens.explain.design import Design, codes_of
+from histolens.explain.encoding import fit_held_out
+from histolens.explain.flat_rows import inner_products
+from histolens.explain.layer_scores import LayerScores, Targets, score_layer
+from histolens.explain.options import RelevanceOptions
+from histolens.explain.permutation import Permutations, p_values
+from histolens.explain.probe import Inputs, Probe
+from histolens.explain.published import published_scores, repeat_published
+from histolens.explain.recording import record
+from histolens.explain.result import Relevance
+from histolens.explain.space import flattened_space, pooled_space
+from histolens.explain.uncertainty import holm
+from histolens.explain.verdicts import verdict
+from histolens.models.cnn import CnnClassifier
+from histolens.progress import track
+
+MAX_INPUTS = {"mean": 200_000, "flatten": 10_000}
+_PUBLISHED_POOL_IN_DRAWS = 4
+_PUBLISHED_TEST_PATCHES = 300
+_FIRST_COLUMNS = [
+    "layer",
+    "concept",
+    "verdict",
+    "r2",
+    "tcav",
+    "br",
+    "br_scaled",
+    "effect",
+    "adjusted",
+]
+
+
+def concept_relevance(
+    model: nn.Module | CnnClassifier,
+    layers: Sequence[str] | None = None,
+    *,
+    concept_inputs: Inputs,
+    measures: Any,
+    groups: Any,
+    test_inputs: Inputs,
+    test_groups: Any = None,
+    strata: Any = None,
+    target: int | None = None,
+    alpha: float = 0.01,
+    seed: int = 0,
+    **options: Any,
+) -> Relevance:
+    """Regression Concept Vectors (Graziani et al. 2018), with whole groups as the unit of inference.
+
+    Parameters
+    ----------
+    model
+        A torch module that returns logits, with its input tensors; or a loaded classifier, with
+        (N, H, W, 3) uint8 images. It is not changed.
+    layers
+        Names as in ``named_modules()``, with wildcards. By default, four stages of a timm model.
+    concept_inputs, measures
+        K inputs, and a table with a row for each and a column per concept. NaN is missing.
+    groups, strata
+        For each concept input, its tile or patient, and optionally its centre or organ.
+    test_inputs, test_groups
+        The inputs at which sensitivities are taken, and their patients. Without patients,
+        intervals treat the test inputs as independent and are too narrow.
+    target
+        The class to explain, for a model with more than two.
+    alpha
+        The chance of any false finding, over all the concepts and layers, for each question.
+    **options
+        The other fields of `RelevanceOptions`; see docs/configuration.md.
+    """
+    try:
+        settings = RelevanceOptions(alpha=alpha, seed=seed, **options)
+    except ValidationError as error:
+        raise InputError("; ".join(f"{e['loc'][0]}: {e['msg']}" for e in error.errors())) from None
+    concept_inputs = _checked_inputs(concept_inputs, "concept_inputs", settings)
+    test_inputs = _checked_inputs(test_inputs, "test_inputs", settings)
+    design = Design.checked(measures, groups, strata, len(concept_inputs), seed)
+    patients = (
+        None if test_groups is None else codes_of(test_groups, len(test_inputs), "test_groups")
+    )
+    probe = Probe(model, layers, target)
+    probe.choose_precision(settings.precision, test_inputs)
+    return _analyse(probe, concept_inputs, design, test_inputs, patients, settings)
+
+
+def _checked_inputs(inputs: Any, name: str, options: RelevanceOptions) -> Inputs:
+    inputs = inputs if isinstance(inputs, Tensor) else np.asarray(inputs)
+    if not 2 <= len(inputs) <= MAX_INPUTS[options.pooling]:
+        raise InputError(
+            f"{name} has {len(inputs)} inputs. With pooling={options.pooling!r}, "
+            f"give 2 to {MAX_INPUTS[options.pooling]:,}."
+        )
+    return inputs
+
+
+def _flat_rows(count: int, most: int, options: RelevanceOptions) -> np.ndarray:
+    """The inputs whose flattened values are kept: all, or those the published protocol draws on."""
+    if options.pooling == "flatten":
+        return np.arange(count)
+    size = min(count, most) if options.repetitions else 0
+    return np.sort(np.random.default_rng([options.seed, 3]).choice(count, size, replace=False))
+
+
+def _analyse(
+    probe: Probe,
+    concept_inputs: Inputs,
+    design: Design,
+    test_inputs: Inputs,
+    patients: np.ndarray | None,
+    options: RelevanceOptions,
+) -> Relevance:
+    pool_size = _PUBLISHED_POOL_IN_DRAWS * options.windows_per_repetition
+    window_rows = _flat_rows(len(concept_inputs), pool_size, options)
+    test_rows = _flat_rows(len(test_inputs), _PUBLISHED_TEST_PATCHES, options)
+    permutations = Permutations(design, options.alpha, options.seed)
+    by_layer, extras, checks, repetitions = {}, [], [], []
+    with ExitStack() as cleanup:
+        tests = record(probe, test_inputs, "Test patches", test_rows, cleanup, gradients=True)
+        windows = record(probe, concept_inputs, "Concept windows", window_rows, cleanup)
+        targets = _targets(tests.logits, patients, options)
+        for layer in track(probe.layers, "Scoring layers", len(probe.layers)):
+            space = pooled_space(windows.activations[layer], tests.gradients[layer])
+            if windows.flat:
+                gram, cross = inner_products(windows.flat[layer], tests.flat[layer])
+            if options.pooling == "flatten":
+                space = flattened_space(windows.flat[layer], gram, cross)
+            if options.repetitions:
+                cross = cross * targets.output_slope[test_rows, None]
+                repeated = repeat_published(gram, cross, design.values[window_rows], options)
+                extras.append(published_scores(repeated))
+                repetitions.append(_long_table(layer, design.concepts, "repetition", repeated))
+            by_layer[layer] = score_layer(space, design, targets, permutations, options)
+            linear_output = space.windows @ space.gradients.mean(axis=0)
+            gap = domain_gap(windows.activations[layer], tests.activations[layer], targets.groups)
+            checks.append((layer, correlation(linear_output[:, None], windows.logits)[0], gap))
+
+    scores = _corrected_scores(by_layer, design, options)
+    scores["interval_unit"] = "patient" if targets.groups is patients else "patch"
+    if options.untrained:
+        scores["r2_untrained"] = _untrained_r2(probe, concept_inputs, design, options)
+    per_patch = [
+        _long_table(
+            layer, design.concepts, "patch", {"sensitivity": s.sensitivities, "effect": s.effects}
+        )
+        for layer, s in by_layer.items()
+    ]
+    return Relevance(
+        scores.join(pd.concat(extras, ignore_index=True)) if extras else scores,
+        pearson_table(design, expit(windows.logits.astype(float)), permutations),
+        pd.DataFrame(checks, columns=["layer", "linearity", "domain_gap"]),
+        pd.concat(per_patch, ignore_index=True),
+        pd.concat(repetitions, ignore_index=True) if repetitions else pd.DataFrame(),
+        {
+            (layer, concept, kind): vector.astype(np.float32)
+            for layer, found in by_layer.items()
+            for kind, vectors in found.vectors.items()
+            for concept, vector in zip(design.concepts, vectors.T, strict=True)
+        },
+    )
+
+
+def _targets(logits: np.ndarray, patients: np.ndarray | None, options: RelevanceOptions) -> Targets:
+    logits = logits.astype(float)
+    slope = (
+        expit(logits) * expit(-logits) if options.output == "probability" else np.ones_like(logits)
+    )
+    return Targets(
+        patients if patients is not None and patients.any() else np.arange(len(logits)), slope
+    )
+
+
+def _corrected_scores(
+    by_layer: dict[str, LayerScores], design: Design, options: RelevanceOptions
+) -> pd.DataFrame:
+    present = ~np.isnan(design.values)
+    about = {
+        "constant": design.constant,
+        "windows": present.sum(axis=0),
+        "groups": [len(np.unique(design.groups[rows])) for rows in present.T],
+    }
+    tables = [found.table.assign(layer=layer, **about) for layer, found in by_layer.items()]
+    scores = pd.concat(tables, ignore_index=True).astype(
+        {"tested": bool, "constant_gradient": bool}
+    )
+    largest_null = np.max([found.largest_null for found in by_layer.values()], axis=0)
+    family_wise = p_values(scores["encoding_score"].to_numpy(), largest_null[None])
+    scores["p_encoded_corrected"] = np.maximum(family_wise, scores["p_encoded"])
+    for name in ("p_effect", "p_adjusted"):
+        scores[f"{name}_corrected"] = 1.0
+        tested = scores["tested"]
+        scores.loc[tested, f"{name}_corrected"] = holm(scores.loc[tested, name].to_numpy())
+    scores[["verdict", "reason"]] = [verdict(row, options) for row in scores.itertuples()]
+    scores["constant_gradient"] &= scores["tested"]
+    scores = scores.drop(columns=["encoding_score", "tested", "constant"])
+    return scores[[*_FIRST_COLUMNS, *scores.columns.drop(_FIRST_COLUMNS)]]
+
+
+def _untrained_r2(
+    probe: Probe, inputs: Inputs, design: Design, options: RelevanceOptions
+) -> np.ndarray:
+    rows = np.arange(len(inputs) if options.pooling == "flatten" else 0)
+    r2 = np.zeros((len(probe.layers), len(design.concepts)))
+    with ExitStack() as cleanup:
+        windows = record(probe.untrained(options.seed), inputs, "Untrained network", rows, cleanup)
+        for scores, layer in zip(r2, probe.layers, strict=True):
+            features = windows.activations[layer].astype(float)
+            if windows.flat:
+                features = flattened_space(
+                    windows.flat[layer], *inner_products(windows.flat[layer])
+                ).windows
+            for present, columns in design.subsets():
+                scores[columns] = fit_held_out(features, design, present, columns).r2
+    return r2.ravel()
+
+
+def _long_table(
+    layer: str, concepts: list[str], unit: str, values: dict[str, np.ndarray]
+) -> pd.DataFrame:
+    """(n, C) arrays as a row per concept and unit."""
+    count = len(next(iter(values.values())))
+    keys = {
+        "layer": layer,
+        "concept": np.repeat(concepts, count),
+        unit: np.tile(np.arange(count), len(concepts)),
+    }
+    return pd.DataFrame(keys | {name: array.T.ravel() for name, array in values.items()})

@@ -1,0 +1,35 @@
+"""The built-in concepts, and the parameters for measuring concepts."""
+
+from typing import Literal, get_args
+
+from pydantic import Field
+
+from histolens.options import Options
+
+NuclearConcept = Literal[
+    "area",
+    "eccentricity",
+    "euler",
+    "asm",
+    "contrast",
+    "correlation",
+    "density",
+    "area_variation",
+    "perimeter",
+    "solidity",
+    "haematoxylin",
+]
+ImageConcept = Literal["stain_colour", "blur"]
+NUCLEAR_CONCEPTS: tuple[NuclearConcept, ...] = get_args(NuclearConcept)
+PAPER_CONCEPTS = NUCLEAR_CONCEPTS[:6]
+
+
+class ConceptOptions(Options):
+    names: tuple[Literal[NuclearConcept, ImageConcept], ...] = (*PAPER_CONCEPTS, "density")
+    functions: dict[str, str] = {}
+    windows_per_tile: int = Field(50, ge=1, le=5_000)
+    texture_distance: int = Field(5, ge=1)
+    seed: int = Field(0, ge=0)
+
+    def user_code(self) -> list[str]:
+        return list(self.functions.values())

@@ -1,0 +1,23 @@
+"""The pipelines, each with the upstream nodes that it needs."""
+
+from kedro.pipeline import Pipeline
+
+from histolens.pipelines.cnn_training import pipeline as cnn_training
+from histolens.pipelines.feature_engineering import pipeline as feature_engineering
+from histolens.pipelines.rcv_analysis import pipeline as rcv_analysis
+from histolens.pipelines.zernike_ann import pipeline as zernike_ann
+
+
+def register_pipelines() -> dict[str, Pipeline]:
+    own_nodes = {
+        "feature_engineering": feature_engineering.create_pipeline(),
+        "cnn_training": cnn_training.create_pipeline(),
+        "rcv_analysis": rcv_analysis.create_pipeline(),
+        "zernike_ann": zernike_ann.create_pipeline(),
+    }
+    everything = Pipeline(own_nodes.values())
+    pipelines = {
+        name: everything.to_nodes(*(node.name for node in pipeline.nodes))
+        for name, pipeline in own_nodes.items()
+    }
+    return pipelines | {"__default__": everything}

@@ -1,0 +1,1 @@
+"""From labelled patches to a classifier and its quality."""

@@ -1,0 +1,33 @@
+"""The nodes that test the classifier."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from histolens.errors import InputError
+from histolens.reporting.summary import Summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from histolens.cohorts.image_set import ImageSet
+    from histolens.models.cnn import CnnClassifier
+
+
+def predict_test_patches(classifier: CnnClassifier, patches: ImageSet) -> pd.DataFrame:
+    if (classifier.synthetic, classifier.class_names) != (patches.synthetic, patches.class_names):
+        raise InputError(
+            f"The classifier tells {' from '.join(classifier.class_names)}, but the test patches "
+            f"are {' and '.join(patches.class_names)}. Check --env and --load-versions."
+        )
+    return patches.table.assign(probability=classifier(patches.images))
+
+
+def report_classifier(
+    predictions: pd.DataFrame, history: pd.DataFrame, patches: ImageSet
+) -> tuple[Summary, dict[str, Figure]]:
+    from histolens.reporting.classifier_report import classifier_figures, classifier_summary
+
+    figures = classifier_figures(predictions, history, patches.synthetic)
+    return classifier_summary(predictions, patches), figures

@@ -1,0 +1,1 @@
+"""From files, or the phantom, to patches, concept windows and features."""

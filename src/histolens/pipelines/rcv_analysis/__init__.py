@@ -1,0 +1,1 @@
+"""From a classifier and concept windows to concept scores and verdicts."""

@@ -1,0 +1,30 @@
+"""The node that checks the layers and the model before any long work."""
+
+from pathlib import Path
+from typing import Any
+
+from histolens.errors import InputError, listing
+from histolens.models.options import ModelOptions
+
+
+def choose_layers(
+    model: ModelOptions,
+    checkpoint: Path | None,
+    field: dict[str, Any],
+    wanted: tuple[str, ...] | None,
+    main: str | None,
+) -> dict[str, Any]:
+    """The layers to analyse, and the one that the summary reports."""
+    import numpy as np
+
+    from histolens.explain.probe import Probe
+    from histolens.models.fitting import unfitted_classifier
+
+    shape = tuple(field["shape"])
+    probe = Probe(unfitted_classifier(model, checkpoint, shape), wanted)
+    list(probe.passes(np.zeros((2, *shape, 3), np.uint8), "Checking layers", gradients=True))
+    if main is not None and main not in probe.layers:
+        raise InputError(
+            f"rcv.main_layer {main!r} is not among rcv.layers: {listing(probe.layers)}."
+        )
+    return {"layers": probe.layers, "main": main or probe.layers[-1]}

@@ -1,0 +1,76 @@
+from kedro.pipeline import Node, Pipeline
+
+from histolens.pipelines.rcv_analysis.analyse import score_concepts
+from histolens.pipelines.rcv_analysis.layers import choose_layers
+from histolens.pipelines.rcv_analysis.report import report_concepts, show_evidence
+
+
+def create_pipeline() -> Pipeline:
+    return Pipeline(
+        [
+            Node(
+                choose_layers,
+                [
+                    "params:model",
+                    "checkpoint_file",
+                    "field_of_view",
+                    "params:rcv.layers",
+                    "params:rcv.main_layer",
+                ],
+                "analysed_layers",
+                name="choose_layers",
+            ),
+            Node(
+                score_concepts,
+                [
+                    "classifier",
+                    "analysed_layers",
+                    "concept_windows",
+                    "concept_measures",
+                    "concept_groups",
+                    "test_patches",
+                    "params:rcv",
+                ],
+                {
+                    "scores": "concept_scores",
+                    "pearson": "pearson_table",
+                    "checks": "layer_checks",
+                    "repetitions": "published_repetitions",
+                    "sensitivities": "sensitivities",
+                    "outliers": "outlying_patches",
+                    "by_subset": "scores_by_subset",
+                    "vectors": "concept_vectors",
+                },
+                name="score_concepts",
+            ),
+            Node(
+                report_concepts,
+                [
+                    "concept_scores",
+                    "pearson_table",
+                    "layer_checks",
+                    "published_repetitions",
+                    "sensitivities",
+                    "analysed_layers",
+                    "concept_windows",
+                    "classifier_summary",
+                ],
+                ["rcv_summary", "rcv_figures"],
+                name="report_concepts",
+            ),
+            Node(
+                show_evidence,
+                [
+                    "classifier",
+                    "concept_scores",
+                    "concept_vectors",
+                    "outlying_patches",
+                    "analysed_layers",
+                    "test_patches",
+                    "params:rcv.direction",
+                ],
+                "evidence_figures",
+                name="show_evidence",
+            ),
+        ]
+    )

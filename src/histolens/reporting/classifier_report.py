@@ -1,0 +1,72 @@
+"""The quality of a classifier on its test patches."""
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from sklearn.metrics import precision_recall_curve, roc_curve
+
+from histolens.cohorts.image_set import ImageSet
+from histolens.models.metrics import calibration_table, classification_quality
+from histolens.reporting.style import GREY, new_figure
+from histolens.reporting.summary import Summary
+
+
+def classifier_summary(predictions: pd.DataFrame, patches: ImageSet) -> Summary:
+    labels, probabilities = predictions["label"].to_numpy(), predictions["probability"].to_numpy()
+    quality = classification_quality(labels, probabilities, patches.patients)
+    findings = [
+        "Patients are unknown, so the interval is per patch and too narrow."
+        if patches.patients is None
+        else f"The interval is over {len(set(patches.patients))} patients.",
+        *patches.notes,
+    ]
+    if quality["accuracy_low"] <= quality["majority_accuracy"]:
+        findings.insert(0, "This classifier is not clearly better than always naming one class.")
+    row = [
+        f"{quality['accuracy']:.1%}",
+        f"{quality['accuracy_low']:.1%} to {quality['accuracy_high']:.1%}",
+        *(f"{quality[name]:.3f}" for name in ("auc", "calibration_error", "brier")),
+    ]
+    negative, positive = patches.class_names
+    return {
+        "title": f"Classifier: {positive} against {negative}, {len(labels)} test patches",
+        "header": ["accuracy", "95 % interval", "AUC", "calibration error", "Brier score"],
+        "rows": [row],
+        "findings": findings,
+        "metrics": quality,
+    }
+
+
+def classifier_figures(
+    predictions: pd.DataFrame, history: pd.DataFrame, synthetic: bool
+) -> dict[str, Figure]:
+    labels, probabilities = predictions["label"].to_numpy(), predictions["probability"].to_numpy()
+    figure, ((roc, precision, calibration),) = new_figure("Test patches", synthetic, columns=3)
+    roc.plot(*roc_curve(labels, probabilities)[:2])
+    roc.set(xlabel="False positive rate", ylabel="True positive rate", title="ROC")
+    precision.plot(*precision_recall_curve(labels, probabilities)[1::-1])
+    precision.set(xlabel="Recall", ylabel="Precision", ylim=(0, 1.05), title="Precision and recall")
+    bins = calibration_table(labels, probabilities)
+    calibration.plot(bins["predicted"], bins["observed"], marker="o")
+    calibration.set(xlabel="Predicted probability", ylabel="Share positive", title="Calibration")
+    for axis in (roc, calibration):
+        axis.plot([0, 1], [0, 1], color=GREY, linestyle=":")
+    figures = {"test_curves": figure}
+    return (
+        figures if history.empty else figures | {"training": _training_figure(history, synthetic)}
+    )
+
+
+def _training_figure(history: pd.DataFrame, synthetic: bool) -> Figure:
+    step = history.columns[0]
+    figure, (axes,) = new_figure("Training", synthetic, columns=2)
+    for axis, measure in zip(axes, ("loss", "accuracy"), strict=True):
+        for split, name in (("train", "training"), ("valid", "validation")):
+            axis.plot(history[step], history[f"{split}_{measure}"], marker="o", label=name)
+        axis.axvline(history[step][history["kept"]].item(), color=GREY, linestyle=":", label="kept")
+        axis.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axis.set(xlabel=step.capitalize(), ylabel=measure.capitalize())
+        if step == "penalty":
+            axis.set_xscale("log")
+    axes[0].legend(frameon=False)
+    return figure

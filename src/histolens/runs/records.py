@@ -1,0 +1,72 @@
+"""What each node was last built from, and the dataset versions that came of it."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from histolens.errors import InputError, listing
+from histolens.runs.content import digest_of
+from histolens.runs.json_files import read_json, write_json
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Ingredients:
+    """Digests of a node's modules and inputs, and its parameters by dotted name."""
+
+    code: dict[str, str]
+    parameters: dict[str, Any]
+    inputs: dict[str, str | None]
+
+    def changes_since(self, earlier: "Ingredients") -> list[str]:
+        def changed(now: dict[str, Any], then: dict[str, Any]) -> list[str]:
+            return sorted(key for key in now | then if now.get(key) != then.get(key))
+
+        reasons = [
+            f"{key} changed from {earlier.parameters.get(key)} to {self.parameters.get(key)}"
+            for key in changed(self.parameters, earlier.parameters)
+        ]
+        reasons += [f"{name} changed" for name in changed(self.inputs, earlier.inputs)]
+        if modules := changed(self.code, earlier.code):
+            reasons.append(f"the code of {listing(modules, 3)} changed")
+        return reasons
+
+
+@dataclass(frozen=True)
+class Record:
+    """Written after a node's outputs, which all have this `version`, so it proves them whole."""
+
+    ingredients: Ingredients
+    version: str
+    input_versions: dict[str, str]
+    output_digests: dict[str, str]
+
+
+class RecordStore:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def add(self, node: str, record: Record) -> None:
+        name = f"{record.version}_{self._key(record.ingredients)}.json"
+        write_json(self._folder / node / name, {"format": FORMAT_VERSION, **asdict(record)})
+
+    def matching(self, node: str, ingredients: Ingredients) -> list[Record]:
+        """The records of these very ingredients, newest first."""
+        return self._read(node, f"*_{self._key(ingredients)}.json")
+
+    def history(self, node: str) -> list[Record]:
+        return self._read(node, "*_*.json")
+
+    def _read(self, node: str, pattern: str) -> list[Record]:
+        records = []
+        for path in sorted((self._folder / node).glob(pattern), reverse=True):
+            if stored := read_json(path):
+                if stored.pop("format") > FORMAT_VERSION:
+                    raise InputError(f"{path} was stored by a newer histolens. Upgrade to use it.")
+                records.append(Record(Ingredients(**stored.pop("ingredients")), **stored))
+        return records
+
+    @staticmethod
+    def _key(ingredients: Ingredients) -> str:
+        return digest_of(asdict(ingredients))[:32]

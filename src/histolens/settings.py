@@ -1,0 +1,24 @@
+"""Kedro's project settings."""
+
+import os
+import warnings
+
+from histolens.runs.configuration import CheckedConfigLoader
+from histolens.runs.outcome import PrintOutcome
+from histolens.runs.session import ReusingSession
+from histolens.runs.tracking import MlflowTracking
+
+# This is medical data. Kedro, MLflow and the Hugging Face client all honour this switch.
+os.environ.setdefault("DO_NOT_TRACK", "1")
+# The manual uses --pipeline, which works as well as --pipelines.
+warnings.filterwarnings("ignore", "Option '--pipeline' is deprecated")
+
+SESSION_CLASS = ReusingSession
+HOOKS = (MlflowTracking(), PrintOutcome())
+DISABLE_HOOKS_FOR_PLUGINS = ("kedro-telemetry",)
+CONFIG_LOADER_CLASS = CheckedConfigLoader
+CONFIG_LOADER_ARGS = {
+    "base_env": "base",
+    "default_run_env": "local",
+    "merge_strategy": {"parameters": "soft"},
+}
