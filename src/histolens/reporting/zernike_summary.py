@@ -4,15 +4,23 @@ import pandas as pd
 
 from histolens.models.case_scores import METRICS
 from histolens.models.case_splits import BY_CASE, BY_IMAGE
-from histolens.models.zernike_candidates import BEST_OF_ALL, DEFAULT, MAJORITY, PUBLISHED
+from histolens.models.zernike_candidates import (
+    BEST_OF_ALL,
+    DEFAULT,
+    FROZEN_CNN,
+    MAJORITY,
+    PUBLISHED,
+)
 from histolens.models.zernike_published import part_accuracies
 from histolens.models.zernike_study import ALL_IMAGES, verdict
 from histolens.reporting.summary import Summary
 from histolens.reporting.zernike_scores import score_table
 
+# The methods that get a verdict and go to MLflow; the rest are in the table only.
 _METRIC_NAMES = {
     PUBLISHED: "published",
     DEFAULT: "local",
+    FROZEN_CNN: "frozen_cnn",
     BEST_OF_ALL: "best_of_all",
     MAJORITY: "majority",
 }
@@ -61,7 +69,7 @@ def zernike_summary(
     duplicates: pd.DataFrame,
 ) -> Summary:
     table, accuracies = score_table(scores), part_accuracies(published)
-    judged = [name for name in (PUBLISHED, DEFAULT, BEST_OF_ALL) if name in set(scores["method"])]
+    judged = [name for name in _METRIC_NAMES if name != MAJORITY and name in set(scores["method"])]
     negative, positive = images.groupby("label")["class"].first()
     split = BY_CASE if (scores["split"] == BY_CASE).any() else BY_IMAGE
     return {
