@@ -6,7 +6,6 @@ python -m benchmarks.zernike --samples DIR
 import argparse
 import os
 import tempfile
-import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,6 +15,7 @@ import numpy as np
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
+from benchmarks.timing import median_seconds, seconds
 from histolens import read_image, zernike_moments
 from histolens.cohorts.labelled_images import list_labelled_images
 from histolens.features.table import luma, moment_table
@@ -23,17 +23,6 @@ from histolens.features.zernike_local import local_zernike_features
 from histolens.imaging.images import find_images
 
 FILES = 1995
-
-
-def seconds(work):
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
-
-
-def median_seconds(work, runs):
-    work()
-    return np.median([seconds(work) for _ in range(runs)])
 
 
 def report(name, ours, peer_name, peer, ratio, unit="ms"):

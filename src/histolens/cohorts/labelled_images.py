@@ -13,7 +13,7 @@ from histolens.cohorts import breakhis
 from histolens.cohorts.options import CohortOptions, PhantomOptions
 from histolens.cohorts.patch_folders import list_patches
 from histolens.cohorts.phantom import phantom_patches
-from histolens.cohorts.splits import _linked_units, is_blank
+from histolens.cohorts.splits import is_blank, linked_units
 from histolens.errors import InputError, listing
 from histolens.imaging.files import find_files
 from histolens.imaging.images import find_images, read_all, read_image
@@ -116,7 +116,7 @@ def pixel_digest(image: np.ndarray) -> str | None:
 
 def case_numbers(images: pd.DataFrame) -> np.ndarray:
     """Number the units that a split must keep whole: patients, joined where they share an image."""
-    return _linked_units(images["patient"], images["digest"]).astype(np.int64)
+    return linked_units(images["patient"], images["digest"]).astype(np.int64)
 
 
 def find_duplicates(images: pd.DataFrame) -> pd.DataFrame:

@@ -34,7 +34,7 @@ def split_patches(patches: ImageSet, options: CohortOptions, *, training: bool =
     missing = {split: share for split, share in wanted.items() if split not in set(table["split"])}
     if missing:
         pool = (table["split"] == "train").to_numpy()
-        units = _linked_units(table["patient"][pool], pixels[pool])
+        units = linked_units(table["patient"][pool], pixels[pool])
         labels = table["label"].to_numpy()[pool]
         table.loc[pool, "split"] = _draw_splits(units, labels, missing, options.seed)
         if patches.patients is None:
@@ -63,7 +63,7 @@ def _refuse_leaks(table: pd.DataFrame, key: pd.Series, what: str, shown: str) ->
         )
 
 
-def _linked_units(*keys: pd.Series) -> np.ndarray:
+def linked_units(*keys: pd.Series) -> np.ndarray:
     """Number the sets of rows that are joined, directly or not, by sharing any key."""
     rows = np.arange(len(keys[0]))
     firsts = [pd.Series(rows).groupby(key.to_numpy()).transform("first") for key in keys]

@@ -18,7 +18,7 @@ _SEPARATORS = ",;\t|"
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-"})
 _SPELLINGS = {
     decimal: re.compile(
-        rf"[+-]?([1-9]\d{{0,2}}([{grouping} '’\u00a0\u202f]\d{{3}})+|\d+|(?=[{decimal}]\d))"
+        rf"[+-]?([1-9]\d{{0,2}}([{grouping} '\u2019\u00a0\u202f]\d{{3}})+|\d+|(?=[{decimal}]\d))"
         rf"([{decimal}]\d*)?([eE][+-]?\d+)?"
     )
     for decimal, grouping in (".,", ",.")

@@ -1,43 +1,42 @@
 """Steps in a layer's activations that stand for one standard deviation more of a concept."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from histolens.explain.design import centred_within, safe_ratio
 from histolens.explain.ridge import Ridge
 
+# From a mask of the windows to leave out, to (2, r, C) steps: for each concept alone, and then
+# with the concepts marked in `others` held fixed.
+Steps = Callable[[np.ndarray], np.ndarray]
+
 
 def pattern_steps(
-    features: np.ndarray,
-    values: np.ndarray,
-    strata: np.ndarray,
-    rows: np.ndarray,
-    others: np.ndarray,
-) -> np.ndarray:
-    """(2, r, C): how the activations move with each concept (Haufe et al. 2014).
+    features: np.ndarray, values: np.ndarray, strata: np.ndarray, others: np.ndarray
+) -> Steps:
+    """How the activations move with each concept: their regression on it (Haufe et al. 2014)."""
 
-    First by simple regression of the activations on the concept, then with `others` held fixed.
-    """
-    readers = np.zeros((2, len(features), values.shape[1]))
-    readers[:, rows] = _unit_responses(centred_within(values[rows], strata[rows]), others)
-    return features.T @ readers
+    def steps(left_out: np.ndarray) -> np.ndarray:
+        readers, kept = np.zeros((2, *values.shape)), ~left_out
+        readers[:, kept] = _unit_responses(centred_within(values[kept], strata[kept]), others)
+        return features.T @ readers
+
+    return steps
 
 
 def regression_steps(
     features: np.ndarray,
     values: np.ndarray,
     strata: np.ndarray,
-    rows: np.ndarray,
     others: np.ndarray,
     penalties: np.ndarray,
-) -> np.ndarray:
-    """(2, r, C): the shortest step that raises the regression's estimate of each concept by one.
-
-    First along the concept vector, then leaving the estimates of `others` unchanged.
-    """
-    weights = Ridge.of(features[rows]).weights(
-        centred_within(values[rows], strata[rows]), penalties
+) -> Steps:
+    """The shortest step that raises the concept vector's estimate of each concept by one."""
+    ridge, values = Ridge.of(features), centred_within(values, strata)
+    return lambda left_out: _unit_responses(
+        ridge.weights_without(left_out, values, penalties), others
     )
-    return _unit_responses(weights, others)
 
 
 def _unit_responses(vectors: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -1,14 +1,12 @@
 """Every sound score of every concept at one layer."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from histolens.explain.design import Design, centred_within, safe_ratio
-from histolens.explain.directions import pattern_steps, regression_steps
+from histolens.explain.directions import Steps, pattern_steps, regression_steps
 from histolens.explain.encoding import HeldOutFit, fit_held_out
 from histolens.explain.options import RelevanceOptions
 from histolens.explain.permutation import Permutations, p_values, standardised
@@ -19,7 +17,9 @@ from histolens.explain.uncertainty import Variance
 
 # A concept that the layer does not carry cannot explain another's effect away.
 _R2_OF_A_RIVAL = 0.05
-_UNTESTED = {"tcav": 0.5, "p_encoded": 1.0, "p_effect": 1.0, "p_adjusted": 1.0}
+_UNTESTED = {"tcav": 0.5} | dict.fromkeys(
+    ("p_encoded", "p_effect", "t_test_effect", "t_test_adjusted"), 1.0
+)
 _COLUMNS = [
     *(
         f"{name}{end}"
@@ -27,7 +27,8 @@ _COLUMNS = [
         for end in ("", "_low", "_high")
     ),
     *_UNTESTED,
-    "encoding_score",
+    "encoded_rank",
+    "effect_rank",
     "tested",
     "constant_gradient",
 ]
@@ -43,10 +44,13 @@ class Targets:
 
 @dataclass(frozen=True)
 class LayerScores:
-    """`effects` and `sensitivities` are (N, C); `vectors` are (D, C) unit directions by kind."""
+    """`largest_null` holds, for each permutation test, each draw's highest rank over the concepts.
+
+    `effects` and `sensitivities` are (N, C); `vectors` are (D, C) unit directions by kind.
+    """
 
     table: pd.DataFrame
-    largest_null: np.ndarray
+    largest_null: dict[str, np.ndarray]
     effects: np.ndarray
     sensitivities: np.ndarray
     vectors: dict[str, np.ndarray]
@@ -61,8 +65,8 @@ def score_layer(
 ) -> LayerScores:
     count = len(design.concepts)
     found = {name: np.full(count, _UNTESTED.get(name, 0.0)) for name in _COLUMNS}
-    largest_null, penalties = np.full(permutations.count, -np.inf), np.ones(count)
-    vectors = np.zeros((2, space.windows.shape[1], count))
+    largest_null = {test: np.full(permutations.count, -np.inf) for test in ("encoded", "effect")}
+    penalties, vectors = np.ones(count), np.zeros((2, space.windows.shape[1], count))
 
     def fill(columns: np.ndarray, scores: dict[str, np.ndarray]) -> None:
         for name, values in scores.items():
@@ -74,11 +78,16 @@ def score_layer(
     ]
     for rows, columns, fit in fits:
         ridge = Ridge.of(space.windows[rows])
-        draws = standardised(permutations.encoding(ridge, rows, columns))
-        largest_null = np.maximum(largest_null, draws.max(axis=0))
+        tests = {
+            "encoded": permutations.encoding(ridge, rows, columns),
+            "effect": permutations.association(space.linear_output, rows, columns),
+        }
+        for test, statistics in tests.items():
+            draws = standardised(statistics)
+            largest_null[test] = np.maximum(largest_null[test], draws.max(axis=0))
+            fill(columns, {f"p_{test}": p_values(draws[:, 0], draws), f"{test}_rank": draws[:, 0]})
         values = centred_within(design.values[np.ix_(rows, columns)], design.strata[rows])
-        test = {"p_encoded": p_values(draws[:, 0], draws), "encoding_score": draws[:, 0]}
-        fill(columns, fit.columns() | test | {"tested": values.any(axis=0)})
+        fill(columns, fit.columns() | {"tested": values.any(axis=0)})
         penalties[columns] = fit.penalties
         vectors[0][:, columns] = ridge.weights(values, fit.penalties)
         vectors[1][:, columns] = space.windows[rows].T @ values
@@ -88,14 +97,14 @@ def score_layer(
     for rows, columns, fit in fits:
         involved = np.concatenate([columns, np.setdiff1d(np.flatnonzero(rivals), columns)])
         # A rival that is missing in a window stands at its mean there.
-        given = space.windows, np.nan_to_num(design.values[:, involved]), design.strata
-        estimate = partial(pattern_steps, *given, others=rivals[involved])
-        if options.direction == "regression":
-            estimate = partial(
-                regression_steps, *given, others=rivals[involved], penalties=penalties[involved]
-            )
+        values = np.nan_to_num(design.values[np.ix_(rows, involved)])
+        given = space.windows[rows], values, design.strata[rows], rivals[involved]
+        if options.direction == "pattern":
+            estimate = pattern_steps(*given)
+        else:
+            estimate = regression_steps(*given, penalties[involved])
         scores, effects[:, columns], sensitivities[:, columns] = _influence(
-            estimate, rows, design.blocks[rows], fit, space.gradients, targets
+            estimate, design.blocks[rows], fit, space.gradients, targets
         )
         fill(columns, scores)
 
@@ -107,8 +116,7 @@ def score_layer(
 
 
 def _influence(
-    estimate: Callable[[np.ndarray], np.ndarray],
-    rows: np.ndarray,
+    estimate: Steps,
     blocks: np.ndarray,
     fit: HeldOutFit,
     gradients: np.ndarray,
@@ -116,14 +124,14 @@ def _influence(
 ) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
     """Scores whose intervals add a jackknife over concept blocks to the test groups' variance."""
     count = len(fit.r2)
-    steps = estimate(rows)[..., :count]
+    steps = estimate(np.zeros(len(blocks), bool))[..., :count]
     per_patch = gradients @ steps
     slope = targets.output_slope[:, None]
     sensitivities = slope * safe_ratio(per_patch[0], np.linalg.norm(steps[0], axis=0))
 
     effects, ratios = [], []
     for block in np.unique(blocks):
-        again = gradients @ estimate(rows[blocks != block])[..., :count]
+        again = gradients @ estimate(blocks == block)[..., :count]
         effects.append(again.mean(axis=1))
         ratios.append(consistency(slope * again[0]))
 
@@ -132,7 +140,7 @@ def _influence(
         variance = Variance.jackknife(np.array(effects)[:, kind])
         variance += Variance.of_mean(per_patch[kind], targets.groups)
         effect = per_patch[kind].mean(axis=0)
-        scores |= variance.interval(name, effect) | {f"p_{name}": variance.p_value(effect)}
+        scores |= variance.interval(name, effect) | {f"t_test_{name}": variance.p_value(effect)}
 
     ratio, r2 = consistency(sensitivities), np.maximum(fit.r2, 0)
     z = safe_ratio(sensitivities - sensitivities.mean(axis=0), spread(sensitivities))

@@ -7,6 +7,7 @@ sign. That needs no equal sizes, and keeps whatever spatial pattern a tile has.
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,6 +16,20 @@ from histolens.explain.ridge import Ridge
 
 _FEWEST_DRAWS = 5_000
 _SMOOTHING = 0.1
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    """All draws of one concept, as ``means @ members + signs @ deviations`` (draws × windows)."""
+
+    members: np.ndarray
+    deviations: np.ndarray
+    means: np.ndarray
+    signs: np.ndarray
+
+    def squares(self) -> np.ndarray:
+        """(draws, blocks): the concept's sum of squares in each block."""
+        return self.means**2 * self.members.sum(axis=1) + (self.deviations**2).sum(axis=1)
 
 
 class Permutations:
@@ -32,28 +47,35 @@ class Permutations:
     def encoding(self, ridge: Ridge, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """(C, draws): how well each block's concept is predicted from the other blocks.
 
-        The statistic is ``yᵀ H y / yᵀ y`` for a ridge hat matrix H with its own-block entries zeroed.
+        The statistic is ``yᵀ H y / yᵀ y``, for a ridge hat matrix H that is zero within blocks.
         """
         power = ridge.singular**2
         smoother = ridge.left * np.sqrt(
             power / (power + _SMOOTHING * power.sum() / max(len(power), 1))
         )
         statistics = []
-        for parts, draws, total in self._draws(smoother, rows, columns):
-            blocks = len(parts) // 2
-            products = parts @ parts.T * np.tile(1 - np.eye(blocks), (2, 2))
-            statistics.append(safe_ratio(np.einsum("ij,ij->i", draws @ products, draws), total))
+        for drawn in self._draws(rows, columns):
+            parts = np.vstack([drawn.members, drawn.deviations]) @ smoother
+            products = parts @ parts.T * np.tile(1 - np.eye(len(drawn.members)), (2, 2))
+            weights = np.hstack([drawn.means, drawn.signs])
+            explained = np.einsum("ij,ij->i", weights @ products, weights)
+            statistics.append(safe_ratio(explained, drawn.squares().sum(axis=1)))
         return np.array(statistics)
 
     def association(self, output: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        """(C, draws): the size of each concept's correlation with an output, up to a factor."""
-        found = self._draws(output[rows, None] - output[rows].mean(), rows, columns)
-        return np.array([safe_ratio((d @ parts[:, 0]) ** 2, total) for parts, d, total in found])
+        """(C, draws): the slope of an output on each concept, as a squared cluster-robust t."""
+        output = centred_within(output[rows, None], self._design.strata[rows])[:, 0]
+        statistics = []
+        for drawn in self._draws(rows, columns):
+            products = drawn.means * (drawn.members @ output)
+            products += drawn.signs * (drawn.deviations @ output)
+            total, squares = products.sum(axis=1), drawn.squares()
+            residuals = products - safe_ratio(total, squares.sum(axis=1))[:, None] * squares
+            # t² / (1 + t²) has the same order as t², and stays finite for a perfect fit.
+            statistics.append(safe_ratio(total**2, total**2 + (residuals**2).sum(axis=1)))
+        return np.array(statistics)
 
-    def _draws(
-        self, features: np.ndarray, rows: np.ndarray, columns: np.ndarray
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """For each concept y: ``parts`` and ``draws`` whose product is ``yᵀ features``, and ``yᵀ y``."""
+    def _draws(self, rows: np.ndarray, columns: np.ndarray) -> Iterator[_Drawn]:
         design = self._design
         present, first, block = np.unique(
             design.blocks[rows], return_index=True, return_inverse=True
@@ -63,18 +85,15 @@ class Permutations:
         order, signs = self._order(present, strata), self._signs[:, present]
         same_stratum = (strata[:, None] == strata) * sizes[:, None]
         centring = np.eye(len(present)) - same_stratum / same_stratum.sum(axis=0)
-        block_totals = members @ features
 
         for values in centred_within(design.values[np.ix_(rows, columns)], design.strata[rows]).T:
             means = members @ values / sizes
             deviations = values - means[block]
-            within = deviations @ deviations
             # A small block's mean is noisier, so means trade places in units of their own spread.
-            noise = within / max(len(rows) - len(present), 1) / sizes
+            noise = deviations @ deviations / max(len(rows) - len(present), 1) / sizes
             spread = np.sqrt(max(means.var() - noise.mean(), 0) + noise)
             drawn = (safe_ratio(means, spread)[order] * spread) @ centring
-            parts = np.vstack([block_totals, (members * deviations) @ features])
-            yield parts, np.hstack([drawn, signs]), drawn**2 @ sizes + within
+            yield _Drawn(members, members * deviations, drawn, signs)
 
     def _order(self, present: np.ndarray, strata: np.ndarray) -> np.ndarray:
         # Blocks are numbered stratum by stratum, so sorting never moves one out of its stratum.

@@ -15,33 +15,21 @@ from histolens.explain.checks import correlation, domain_gap, pearson_table
 from histolens.explain.design import Design, codes_of
 from histolens.explain.encoding import fit_held_out
 from histolens.explain.flat_rows import inner_products
-from histolens.explain.layer_scores import LayerScores, Targets, score_layer
+from histolens.explain.layer_scores import Targets, score_layer
 from histolens.explain.options import RelevanceOptions
-from histolens.explain.permutation import Permutations, p_values
+from histolens.explain.permutation import Permutations
 from histolens.explain.probe import Inputs, Probe
 from histolens.explain.published import published_scores, repeat_published
 from histolens.explain.recording import record
 from histolens.explain.result import Relevance
 from histolens.explain.space import flattened_space, pooled_space
-from histolens.explain.uncertainty import holm
-from histolens.explain.verdicts import verdict
+from histolens.explain.verdicts import judged_scores
 from histolens.models.cnn import CnnClassifier
 from histolens.progress import track
 
 MAX_INPUTS = {"mean": 200_000, "flatten": 10_000}
 _PUBLISHED_POOL_IN_DRAWS = 4
 _PUBLISHED_TEST_PATCHES = 300
-_FIRST_COLUMNS = [
-    "layer",
-    "concept",
-    "verdict",
-    "r2",
-    "tcav",
-    "br",
-    "br_scaled",
-    "effect",
-    "adjusted",
-]
 
 
 def concept_relevance(
@@ -59,7 +47,7 @@ def concept_relevance(
     seed: int = 0,
     **options: Any,
 ) -> Relevance:
-    """Regression Concept Vectors (Graziani et al. 2018), with whole groups as the unit of inference.
+    """Regression Concept Vectors (Graziani et al. 2018), with groups as the unit of inference.
 
     Parameters
     ----------
@@ -144,11 +132,12 @@ def _analyse(
                 extras.append(published_scores(repeated))
                 repetitions.append(_long_table(layer, design.concepts, "repetition", repeated))
             by_layer[layer] = score_layer(space, design, targets, permutations, options)
-            linear_output = space.windows @ space.gradients.mean(axis=0)
             gap = domain_gap(windows.activations[layer], tests.activations[layer], targets.groups)
-            checks.append((layer, correlation(linear_output[:, None], windows.logits)[0], gap))
+            checks.append(
+                (layer, correlation(space.linear_output[:, None], windows.logits)[0], gap)
+            )
 
-    scores = _corrected_scores(by_layer, design, options)
+    scores = judged_scores(by_layer, design, options)
     scores["interval_unit"] = "patient" if targets.groups is patients else "patch"
     if options.untrained:
         scores["r2_untrained"] = _untrained_r2(probe, concept_inputs, design, options)
@@ -181,32 +170,6 @@ def _targets(logits: np.ndarray, patients: np.ndarray | None, options: Relevance
     return Targets(
         patients if patients is not None and patients.any() else np.arange(len(logits)), slope
     )
-
-
-def _corrected_scores(
-    by_layer: dict[str, LayerScores], design: Design, options: RelevanceOptions
-) -> pd.DataFrame:
-    present = ~np.isnan(design.values)
-    about = {
-        "constant": design.constant,
-        "windows": present.sum(axis=0),
-        "groups": [len(np.unique(design.groups[rows])) for rows in present.T],
-    }
-    tables = [found.table.assign(layer=layer, **about) for layer, found in by_layer.items()]
-    scores = pd.concat(tables, ignore_index=True).astype(
-        {"tested": bool, "constant_gradient": bool}
-    )
-    largest_null = np.max([found.largest_null for found in by_layer.values()], axis=0)
-    family_wise = p_values(scores["encoding_score"].to_numpy(), largest_null[None])
-    scores["p_encoded_corrected"] = np.maximum(family_wise, scores["p_encoded"])
-    for name in ("p_effect", "p_adjusted"):
-        scores[f"{name}_corrected"] = 1.0
-        tested = scores["tested"]
-        scores.loc[tested, f"{name}_corrected"] = holm(scores.loc[tested, name].to_numpy())
-    scores[["verdict", "reason"]] = [verdict(row, options) for row in scores.itertuples()]
-    scores["constant_gradient"] &= scores["tested"]
-    scores = scores.drop(columns=["encoding_score", "tested", "constant"])
-    return scores[[*_FIRST_COLUMNS, *scores.columns.drop(_FIRST_COLUMNS)]]
 
 
 def _untrained_r2(

@@ -37,6 +37,22 @@ class Ridge:
         singular = self.singular[:, None]
         return self.right @ (self.left.T @ values * (singular / (singular**2 + penalties)))
 
+    def weights_without(
+        self, left_out: np.ndarray, values: np.ndarray, penalties: np.ndarray
+    ) -> np.ndarray:
+        """The same as refitting without some rows, with no new decomposition.
+
+        A row has no say once its value is replaced by what the other rows predict for it.
+        """
+        values = values.copy()
+        for penalty in np.unique(penalties):
+            shrunk = self.left[left_out] * (self.singular**2 / (self.singular**2 + penalty))
+            hat = shrunk @ self.left.T + 1 / len(values)
+            cells = np.ix_(left_out, penalties == penalty)
+            residuals = values[cells] - hat @ values[:, penalties == penalty]
+            values[cells] -= np.linalg.solve(np.eye(len(hat)) - hat[:, left_out], residuals)
+        return self.weights(values, penalties)
+
     def predict(
         self, features: np.ndarray, values: np.ndarray, penalties: np.ndarray
     ) -> np.ndarray:

@@ -22,6 +22,11 @@ class Space:
     gradients: np.ndarray
     export: Callable[[np.ndarray], np.ndarray]
 
+    @property
+    def linear_output(self) -> np.ndarray:
+        """Each window's log-odds, were they linear in this layer with the mean test gradient."""
+        return self.windows @ self.gradients.mean(axis=0)
+
 
 def pooled_space(activations: np.ndarray, gradients: np.ndarray) -> Space:
     centred = activations - activations.mean(axis=0, dtype=float)

@@ -1,17 +1,70 @@
-"""From a concept's scores to a verdict in plain words."""
+"""From all layers' scores, corrected for their number, to verdicts in plain words."""
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from histolens.explain.design import Design
+from histolens.explain.layer_scores import LayerScores
 from histolens.explain.options import RelevanceOptions
+from histolens.explain.permutation import p_values
+from histolens.explain.uncertainty import holm
 
 INFLUENTIAL = ("raises", "lowers")
 ENCODED = (*INFLUENTIAL, "explained by others", "no clear effect")
 _GROUPS_TO_RULE_OUT = 10
 _SMALL_R2 = 0.1
 _SHARE_THAT_SURVIVES = 0.5
+_FIRST_COLUMNS = [
+    "layer",
+    "concept",
+    "verdict",
+    "r2",
+    "tcav",
+    "br",
+    "br_scaled",
+    "effect",
+    "adjusted",
+]
 
 
-def verdict(row: Any, options: RelevanceOptions) -> tuple[str, str]:
+def judged_scores(
+    by_layer: dict[str, LayerScores], design: Design, options: RelevanceOptions
+) -> pd.DataFrame:
+    present = ~np.isnan(design.values)
+    about = {
+        "constant": design.constant,
+        "windows": present.sum(axis=0),
+        "groups": [len(np.unique(design.groups[rows])) for rows in present.T],
+    }
+    tables = [found.table.assign(layer=layer, **about) for layer, found in by_layer.items()]
+    scores = pd.concat(tables, ignore_index=True).astype({"tested": bool})
+    scores["constant_gradient"] = scores["constant_gradient"].astype(bool) & scores["tested"]
+
+    def family_wise(test: str) -> np.ndarray:
+        largest = np.max([found.largest_null[test] for found in by_layer.values()], axis=0)
+        ranks = scores.pop(f"{test}_rank").to_numpy()
+        return np.maximum(p_values(ranks, largest[None]), scores[f"p_{test}"])
+
+    def by_holm(p: pd.Series) -> pd.Series:
+        corrected = p.copy()
+        corrected[scores["tested"]] = holm(p[scores["tested"]].to_numpy())
+        return corrected
+
+    # An effect must pass both tests. Only the permutations are exact with few groups, and only the
+    # t-test knows how much the test patients differ.
+    t_test = scores.pop("t_test_effect")
+    scores["p_encoded_corrected"] = family_wise("encoded")
+    scores["p_effect_corrected"] = np.maximum(family_wise("effect"), by_holm(t_test))
+    scores["p_effect"] = np.maximum(scores["p_effect"], t_test)
+    scores["p_adjusted"] = scores.pop("t_test_adjusted")
+    scores["p_adjusted_corrected"] = by_holm(scores["p_adjusted"])
+    scores[["verdict", "reason"]] = [_verdict(row, options) for row in scores.itertuples()]
+    return scores[[*_FIRST_COLUMNS, *scores.columns.drop([*_FIRST_COLUMNS, "tested", "constant"])]]
+
+
+def _verdict(row: Any, options: RelevanceOptions) -> tuple[str, str]:
     """The verdict on one row of scores, and the reason for it."""
     if row.constant:
         return "constant", "it has the same value in every window"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from histolens.errors import InputError
 from histolens.features.zernike import moment_orders, polynomial_coefficients
-from histolens.imaging.stain import _OPTICAL_DENSITY, UNMIXING
+from histolens.imaging.stain import OPTICAL_DENSITY, UNMIXING
 
 Floats = NDArray[np.float32]
 
@@ -149,7 +149,7 @@ def local_zernike_features(image: NDArray[np.uint8]) -> pd.Series:
             f"The image is {image.shape[1]}×{image.shape[0]} pixels, and local Zernike features "
             f"need at least {MIN_SIDE} a side. Use larger images."
         )
-    density = _OPTICAL_DENSITY.take(image.transpose(2, 0, 1))
+    density = OPTICAL_DENSITY.take(image.transpose(2, 0, 1))
     channels = _standard_channels(density)
     scales = []
     for stride in _STRIDES.values():

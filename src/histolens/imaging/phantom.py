@@ -46,9 +46,9 @@ def draw_tissue(
     labels = _paint_ellipses(size, sites, radius * stretch, radius / stretch, angle, present)
 
     inside = labels > 0
-    chromatin, fibres = _smooth_noise(size, 0.9, rng), _smooth_noise(size, 2.5, rng)
-    darkness = np.append(0, 1.05 + 0.04 * scatter[2])[labels]
-    graininess = np.append(0, 0.15 * np.exp(0.3 * texture))[labels]
+    chromatin, fibres = _smooth_noise(size, 1.1, rng), _smooth_noise(size, 2.5, rng)
+    darkness = np.append(0, 1.15 + 0.04 * scatter[2])[labels]
+    graininess = np.append(0, 0.26 * np.exp(0.3 * texture))[labels]
     haematoxylin = np.where(inside, darkness + graininess * chromatin, 0.1 + 0.025 * chromatin)
     eosin = np.where(inside, 0.22, 0.42 + 0.1 * fibres)
     amounts = np.stack([haematoxylin, eosin], axis=-1).astype(np.float32) * stain

@@ -7,12 +7,12 @@ _HAEMATOXYLIN_AND_EOSIN = np.array([[0.65, 0.70, 0.29], [0.07, 0.99, 0.11]])
 STAINS = np.vstack([_HAEMATOXYLIN_AND_EOSIN, np.cross(*_HAEMATOXYLIN_AND_EOSIN)])
 STAINS = (STAINS / np.linalg.norm(STAINS, axis=1, keepdims=True)).astype(np.float32)
 UNMIXING = np.linalg.inv(STAINS)
-_OPTICAL_DENSITY = -np.log(np.maximum(np.arange(256), 1) / 255).astype(np.float32)
+OPTICAL_DENSITY = -np.log(np.maximum(np.arange(256), 1) / 255).astype(np.float32)
 
 
 def separate_stains(pixels: np.ndarray) -> np.ndarray:
     """Amounts (natural-log optical density) of haematoxylin and eosin: (..., 3) to (..., 2)."""
-    return _OPTICAL_DENSITY[pixels] @ UNMIXING[:, :2]
+    return OPTICAL_DENSITY[pixels] @ UNMIXING[:, :2]
 
 
 def mix_stains(amounts: np.ndarray) -> np.ndarray:

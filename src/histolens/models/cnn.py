@@ -68,9 +68,10 @@ class CnnClassifier(Classifier):
 
     def logits(self, images: np.ndarray, bfloat16: bool = False) -> np.ndarray:
         """The (N,) log-odds of the positive class."""
-        with torch.no_grad(), autocast(self.device, bfloat16):
-            batches = self.batches(self.checked(images), "Predicting")
-            found = [log_odds(self.forward(batch), self.options.target) for batch in batches]
+        found = []
+        for batch in self.batches(self.checked(images), "Predicting"):
+            with torch.no_grad(), autocast(self.device, bfloat16):
+                found.append(log_odds(self.forward(batch), self.options.target))
         return torch.cat(found).double().cpu().numpy() if found else np.zeros(0)
 
     def __call__(self, images: np.ndarray) -> np.ndarray:

@@ -19,9 +19,10 @@ def fit_linear_head(
     classifier: CnnClassifier, patches: ImageSet, precision: Precision
 ) -> pd.DataFrame:
     """Give the classifier the head with the best validation loss; return a row per penalty."""
-    with torch.no_grad(), autocast(classifier.device, uses_bfloat16(classifier.device, precision)):
-        batches = classifier.batches(patches.images, "Encoding patches")
-        encoded = [classifier.network(batch).flatten(1).float().cpu() for batch in batches]
+    encoded, bfloat16 = [], uses_bfloat16(classifier.device, precision)
+    for batch in classifier.batches(patches.images, "Encoding patches"):
+        with torch.no_grad(), autocast(classifier.device, bfloat16):
+            encoded.append(classifier.network(batch).flatten(1).float().cpu())
     labels = patches.table["label"].to_numpy()
     parts = {split: (patches.table["split"] == split).to_numpy() for split in ("train", "valid")}
     features = torch.cat(encoded).double().numpy()

@@ -33,7 +33,7 @@ def concept_summary(
         for suffix in [f".{row['layer']}", *([""] if row["layer"] == main else [])]
         for name in _TRACKED
     }
-    legend = "Effects are in logits per standard deviation of the concept."
+    legend = "Effects are scores, in logits per standard deviation of the concept."
     if "published_r2" in scores:
         legend += " * As published (random folds, t-test of Br); it overstates the evidence."
     return {
@@ -73,7 +73,7 @@ def _cautions(
     missing = scores[scores["windows"] < windows]
     counts = listing(f"{row.concept} ({windows - row.windows})" for row in missing.itertuples())
     cautions = {
-        "The classifier is not clearly better than chance, so these scores say little about tissue.": (
+        "The classifier is not clearly better than chance, so the scores mean little.": (
             quality["accuracy_low"] <= quality["majority_accuracy"]
         ),
         **{f"Inconclusive for {listing(names)}: {reason}.": True for reason, names in unsure},

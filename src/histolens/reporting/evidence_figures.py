@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.ndimage import convolve
 
 from histolens.cohorts.image_set import ImageSet
 from histolens.explain.evidence import positions_along, sensitivity_maps
@@ -14,6 +15,7 @@ from histolens.models.cnn import CnnClassifier
 from histolens.reporting.style import new_figure, plain
 
 _MOST_CONCEPTS, _MOST_LAYERS, _MOST_RANKED, _AT_EACH_END, _OUTLIERS_SHOWN = 8, 4, 600, 5, 12
+_BINOMIAL = np.outer([1, 2, 1], [1, 2, 1]) / 16
 
 
 def evidence_figures(
@@ -73,7 +75,7 @@ def _galleries(positions: dict[str, np.ndarray], patches: ImageSet, layer: str) 
 
 def _maps(maps: dict[str, dict[str, np.ndarray]], examples: ImageSet) -> Figure:
     concepts, width = list(next(iter(maps.values()))), len(maps) + 1
-    title = "Where more of a concept raises (red) or lowers (blue) the output; each map on its own scale"
+    title = "Where a concept raises (red) or lowers (blue) the output; each map has its own scale"
     figure, axes = new_figure(
         title, examples.synthetic, len(concepts), width * len(examples), (1.25, 1.25)
     )
@@ -82,7 +84,8 @@ def _maps(maps: dict[str, dict[str, np.ndarray]], examples: ImageSet) -> Figure:
         for number, (patch, *panels) in enumerate(row.reshape(-1, width)):
             _show(patch, examples.images[number])
             for axis, by_concept in zip(panels, maps.values(), strict=True):
-                values = by_concept[concept][number]
+                # A strided layer reads every second position, which would show as a chequerboard.
+                values = convolve(by_concept[concept][number], _BINOMIAL, mode="mirror")
                 limit = np.abs(values).max() or 1
                 _show(axis, values, cmap="RdBu_r", vmin=-limit, vmax=limit)
     classes = [examples.class_names[label] for label in examples.table["label"]]
@@ -96,7 +99,8 @@ def _outliers(outliers: pd.DataFrame, patches: ImageSet) -> Figure:
     worst = outliers.drop_duplicates("patch").head(_OUTLIERS_SHOWN)
     rows = pd.Index(patches.table["id"]).get_indexer(worst["patch"])
     title = "Test patches with outlying sensitivities"
-    figure, axes = new_figure(title, patches.synthetic, 2, _OUTLIERS_SHOWN // 2, (1.9, 2.2))
+    lines = 1 + (len(worst) > _OUTLIERS_SHOWN // 2)
+    figure, axes = new_figure(title, patches.synthetic, lines, _OUTLIERS_SHOWN // 2, (1.9, 2.2))
     for axis, row, outlier in zip(axes.flat, rows, worst.itertuples(), strict=False):
         _show(axis, patches.images[row])
         name = PurePosixPath(outlier.patch).name[-26:]
@@ -106,5 +110,5 @@ def _outliers(outliers: pd.DataFrame, patches: ImageSet) -> Figure:
         )
         axis.set_title(plain(caption), size=7)
     for axis in axes.flat[len(worst) :]:
-        axis.set_visible(False)
+        axis.set_axis_off()
     return figure

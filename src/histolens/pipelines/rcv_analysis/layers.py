@@ -27,4 +27,6 @@ def choose_layers(
         raise InputError(
             f"rcv.main_layer {main!r} is not among rcv.layers: {listing(probe.layers)}."
         )
-    return {"layers": probe.layers, "main": main or probe.layers[-1]}
+    # After the last stage the network is linear, so there TCAV can only be 0 or 1.
+    usual = probe.layers[-2:][0] if wanted is None else probe.layers[-1]
+    return {"layers": probe.layers, "main": main or usual}

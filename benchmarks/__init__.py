@@ -1,0 +1,1 @@
+"""Speed benchmarks and validation studies. Run each as ``python -m benchmarks.NAME``."""

@@ -1,0 +1,50 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from histolens import InputError
+from histolens.cohorts.concept_table import join_concept_table
+
+WINDOWS = pd.DataFrame({"id": ["007:0:0", "007:5:9", "b:0:0"], "tile": ["007", "007", "b"]})
+
+
+def joined(tmp_path, text, encoding="utf-8"):
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    return join_concept_table(tmp_path / "t.csv", WINDOWS)
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("tile,centre,grade\n007,x,1.5\nb,y,\n", "utf-8"),
+        ("Tile;Centre;grade\r\nB.png;Y;NA\r\n\r\n7;x;1,5\r\n;;\r\n", "utf-8-sig"),
+        ("Grades, second reading\n\ngrade\tid\tcenter\t\n1.5\t 007 \tx\t\n-\tb\ty\t\n", "utf-16"),
+        ('window,centre,grade\nb:0:0,y,\n007:5:9,x,"1,5"\n007:0:0,x,"1,50"\n', "utf-8"),
+    ],
+)
+def test_any_spelling_gives_the_same_table(tmp_path, text, encoding):
+    roles, concepts = joined(tmp_path, text, encoding)
+    assert roles["stratum"].tolist() == ["x", "x", "y"]
+    np.testing.assert_array_equal(concepts["grade"], [1.5, 1.5, np.nan])
+
+
+def test_a_workbook(tmp_path):
+    pd.DataFrame({"tile": ["b", 7], "grade": [2, 1.5]}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert join_concept_table(tmp_path / "t.xlsx", WINDOWS)[1]["grade"].tolist() == [1.5, 1.5, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("tile;n\n007;1,234\nb;2\n", "decimals or thousands"),
+        ("tile,n\n007,high\nb,2\n", "'high' in row 2"),
+        ("tile,n\n007,1\n", "no row for b"),
+        ("tile,n\n007,1\nb,2\nB,3\n", "more than one row for B"),
+        ("tile,n\n007,1,5\nb,2\n", "Row 2 .* more cells"),
+        ("tile,n,N\n", "more than one column"),
+        ("a,b\n1,2\n", "needs a header"),
+    ],
+)
+def test_an_unclear_table_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        joined(tmp_path, text)
