@@ -27,6 +27,7 @@ PAPER_CONCEPTS = NUCLEAR_CONCEPTS[:6]
 class ConceptOptions(Options):
     names: tuple[Literal[NuclearConcept, ImageConcept], ...] = (*PAPER_CONCEPTS, "density")
     functions: dict[str, str] = {}
+    find_nuclei: bool = False
     windows_per_tile: int = Field(50, ge=1, le=5_000)
     texture_distance: int = Field(5, ge=1)
     seed: int = Field(0, ge=0)

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from histolens.features.appearance import IMAGE_CONCEPTS
 from histolens.features.concept_options import NUCLEAR_CONCEPTS, ConceptOptions
 from histolens.features.nuclear import measure_windows
 from histolens.imaging.images import resize
+from histolens.imaging.nuclei_finder import find_nuclei
 from histolens.progress import track
 from histolens.user_code import import_user_code
 
@@ -36,6 +38,8 @@ def sample_concept_windows(
     usual_mpp = np.median([tile.microns_per_pixel for tile in tiles])
     images, tables, measures = [], [], []
     for tile in track(tiles, "Measuring concepts", len(tiles)):
+        if options.find_nuclei:
+            tile = replace(tile, nuclei=find_nuclei(tile.image, tile.microns_per_pixel))
         windows = _place_windows(tile, field, options)
         crops = [np.s_[top:bottom, left:right] for top, left, bottom, right in windows]
         seen = [resize(tile.image[crop], *patch_shape) for crop in crops]
@@ -70,8 +74,15 @@ def sample_concept_windows(
     }
     notes = tuple(f"{count} {what}." for what, count in counted.items() if count)
     columns = list(dict.fromkeys([*options.names, *options.functions]))
+    concepts = pd.concat(measures)[columns]
+    if options.find_nuclei:
+        estimated = [name for name in columns if name not in IMAGE_CONCEPTS]
+        concepts = concepts.rename(columns={name: f"{name}_estimated" for name in estimated})
+        notes += (
+            "The nuclei were found on the haematoxylin channel; their measures are estimates.",
+        )
     windows_seen = ImageSet(np.stack(images), table, patch_mpp, synthetic, notes=notes)
-    return windows_seen, pd.concat(measures)[columns].reset_index()
+    return windows_seen, concepts.reset_index()
 
 
 def _check_tiles(tiles: Sequence[Tile], field: np.ndarray, options: ConceptOptions) -> None:
@@ -82,10 +93,11 @@ def _check_tiles(tiles: Sequence[Tile], field: np.ndarray, options: ConceptOptio
             f"µm: {listing(small)}. Check data.patches_mpp and data.nuclei_mpp."
         )
     nuclear = [name for name in options.names if name in NUCLEAR_CONCEPTS]
-    if nuclear and any(tile.nuclei is None for tile in tiles):
+    if nuclear and not options.find_nuclei and any(tile.nuclei is None for tile in tiles):
         raise InputError(
             f"The tiles in data.nuclei have no annotations, so {listing(nuclear)} cannot be "
-            "measured. Add an annotations folder, or take these out of concepts.names."
+            "measured. Add an annotations folder, set concepts.find_nuclei=true, or take these "
+            "out of concepts.names."
         )
 
 
