@@ -10,6 +10,7 @@ from typing import Any
 _PUBLIC_NAMES = {
     "InputError": "histolens.errors",
     "concept_relevance": "histolens.explain.relevance",
+    "explain_image": "histolens.explain.lime.image",
     "load_classifier": "histolens.models.classifier",
     "measure_nuclei": "histolens.features.nuclear",
     "read_image": "histolens.imaging.images",

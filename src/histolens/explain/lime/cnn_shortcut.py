@@ -1,0 +1,68 @@
+"""A quicker copy of a CNN, used where a trial on the image in hand shows that it agrees."""
+
+from collections.abc import Callable
+from copy import deepcopy
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch import nn
+from torch.fx.experimental.optimization import fuse
+
+from histolens.explain.lime.hiding import Hiding
+from histolens.models.cnn import CnnClassifier, batch_size_for
+from histolens.models.hardware import autocast, uses_bfloat16
+from histolens.models.networks import log_odds
+from histolens.models.options import Precision
+
+_TRIAL_IMAGES = 8
+# Of the spread of the log-odds over perturbations. Rounding then adds 0.25 % to their variance.
+_LARGEST_ROUNDING_SHARE = 0.05
+
+
+def quick_predictor(
+    classifier: CnnClassifier, hiding: Hiding, precision: Precision
+) -> tuple[Callable[[np.ndarray], np.ndarray], float]:
+    """Give the classifier in bfloat16 if that is fast and harmless here, or else as it is.
+
+    With it comes the standard deviation of its rounding errors, in probability.
+    """
+    network, bfloat16, rounding = classifier.network, False, 0.0
+    if uses_bfloat16(classifier.device, precision):
+        kept = np.random.default_rng(0).random((_TRIAL_IMAGES, len(hiding.segments))) < 0.5
+        trial, quick = hiding.images(kept), _bfloat16_copy(network)
+        exact = _logits(classifier, network, False, trial)
+        try:
+            rounded = _logits(classifier, quick, True, trial)
+        except (RuntimeError, TypeError):
+            rounded = np.full_like(
+                exact, np.nan
+            )  # the model has an operation that bfloat16 does not suit
+        if np.std(rounded - exact) < _LARGEST_ROUNDING_SHARE * exact.std():
+            network, bfloat16 = quick, True
+            rounding = float(np.std(expit(rounded) - expit(exact), ddof=1))
+    return lambda images: expit(_logits(classifier, network, bfloat16, images)), rounding
+
+
+def _bfloat16_copy(network: nn.Module) -> nn.Module:
+    try:
+        quick = fuse(network)  # a copy, with each batch norm folded into its convolution
+    except Exception:  # tracing runs the user's code on stand-ins, which can fail in any way
+        quick = deepcopy(network)
+    for module in quick.modules():
+        if type(module) is nn.Conv2d:  # cast once, rather than by autocast for every batch
+            module.to(torch.bfloat16).to(memory_format=torch.channels_last)
+    return quick
+
+
+def _logits(
+    classifier: CnnClassifier, network: nn.Module, bfloat16: bool, images: np.ndarray
+) -> np.ndarray:
+    device, prepare = classifier.device, classifier.preprocessing
+    step = batch_size_for(3 * int(np.prod(prepare.input_shape)), device)
+    with torch.inference_mode(), autocast(device, bfloat16):
+        logits = [
+            log_odds(classifier.forward(prepare(part, device), network), classifier.options.target)
+            for part in np.split(images, range(step, len(images), step))
+        ]
+    return torch.cat(logits).double().cpu().numpy()

@@ -1,0 +1,195 @@
+"""Local Zernike features of perturbed images, without drawing them.
+
+A disc's mean and complex moments, and an image's sums of colours and of their products, are all
+sums over segments. Each segment's part in them is worked out once. A perturbation then only
+adds up parts, and only for the fifth of the discs that the features keep.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import find_objects
+from scipy.sparse import coo_array, csr_array
+
+from histolens.explain.lime.hiding import Hiding
+from histolens.features import zernike_local as local
+from histolens.imaging.nuclei import count_up
+from histolens.imaging.stain import OPTICAL_DENSITY, UNMIXING
+
+_STRIDES = list(local._STRIDES.values())
+_SIDE = local._DIAMETER
+_COARSEST = 2 ** (len(_STRIDES) - 1)
+# Moments with m = 0 are real, so their imaginary parts are left out.
+_TURNING = [k for k, (_, m) in enumerate(local._ORDERS) if m]
+_FILTERS = [*range(len(local._ORDERS)), *(len(local._ORDERS) + k for k in _TURNING)]
+
+
+class _Parts(NamedTuple):
+    """What segments add to the discs that they touch."""
+
+    disc: np.ndarray
+    segment: np.ndarray
+    haematoxylin: np.ndarray
+    moments: np.ndarray  # (parts, 3 colours × filters)
+
+
+class LocalFeatures:
+    """Maps (N, segments) kept segments to these sets of :func:`local_zernike_features`."""
+
+    def __init__(self, hiding: Hiding, sets: Sequence[str]) -> None:
+        self._sets, segments = sets, hiding.segments
+        shown, hidden = (OPTICAL_DENSITY[p].astype(float) for p in (hiding.image, hiding.hidden))
+        # The wholly hidden image counts as one more segment, which is always kept.
+        on, off = (segments.sums(_with_products(density)) for density in (shown, hidden))
+        self._averages = np.vstack([on - off, off.sum(axis=0)]) / segments.index.size
+
+        change, hidden = (shown - hidden).transpose(2, 0, 1), hidden.transpose(2, 0, 1)
+        sizes = np.array(segments.index.shape) >> np.arange(len(_STRIDES))[:, None]
+        self._grids = (sizes - _SIDE) // np.array(_STRIDES)[:, None] + 1
+        self._first_discs = np.r_[0, self._grids.prod(axis=1).cumsum()]
+        found = list(self._parts(hidden, np.zeros(2, int), len(segments)))
+        for number, box in enumerate(find_objects(segments.index + 1)):
+            rows, columns = map(_aligned, box)
+            own = change[:, rows, columns] * (segments.index[rows, columns] == number)
+            found += self._parts(own, np.array([rows.start, columns.start]), number)
+        parts = _Parts(*map(np.concatenate, zip(*found, strict=True)))
+        order = np.argsort(parts.disc, kind="stable")
+        self._first_parts = np.r_[0, np.bincount(parts.disc).cumsum()]
+        self._segment, self._moments = parts.segment[order], parts.moments[order]
+        self._haematoxylin = csr_array(
+            (parts.haematoxylin[order], self._segment, self._first_parts)
+        )
+        if "colour" in sets:
+            self._cells = _cell_parts(change, hidden, segments.index, len(segments))
+
+    def _parts(self, density: np.ndarray, corner: np.ndarray, segment: int) -> Iterator[_Parts]:
+        """At each scale, what (3, h, w) densities at this corner of the image add to the discs."""
+        mean, filters = local._disc_filters()
+        for stride, grid, first in zip(_STRIDES, self._grids, self._first_discs, strict=False):
+            low = np.maximum((corner - _SIDE) // stride + 1, 0)
+            count = np.minimum((corner + density.shape[1:] - 1) // stride + 1, grid) - low
+            if density.size and count.min() > 0:
+                top, left = low * stride - corner + _SIDE
+                padded = np.pad(density, ((0, 0), (_SIDE, _SIDE), (_SIDE, _SIDE)))[:, top:, left:]
+                discs = sliding_window_view(padded, (_SIDE, _SIDE), (1, 2))[:, ::stride, ::stride]
+                pixels = discs[:, : count[0], : count[1]].reshape(3, -1, _SIDE**2)
+                values = (pixels @ np.vstack([mean, filters[_FILTERS]]).T).swapaxes(0, 1)
+                # The hidden image has a part in every disc, even where it is white.
+                used = np.flatnonzero(values.any(axis=(1, 2)) | self._is_hidden_image(segment))
+                row, column = np.divmod(used, count[1]) + low[:, None]
+                yield _Parts(
+                    first + row * grid[1] + column,
+                    np.full(len(used), segment),
+                    values[used, :, 0] @ UNMIXING[:, 0],
+                    values[used, :, 1:].reshape(-1, 3 * len(_FILTERS)).astype(np.float32),
+                )
+            density, corner = local._halve(density), corner // 2
+
+    def _is_hidden_image(self, segment: int) -> bool:
+        return segment == len(self._averages) - 1
+
+    def __call__(self, kept: np.ndarray) -> np.ndarray:
+        kept = np.c_[kept, np.ones(len(kept), bool)]
+        unmixing = _unmixing(kept @ self._averages)
+        return np.array([self._features(*sample) for sample in zip(kept, unmixing, strict=True)])
+
+    def _features(self, kept: np.ndarray, unmixing: np.ndarray) -> np.ndarray:
+        # Rounded, so that discs of one flat colour tie as they do in the drawn image.
+        amounts = (self._haematoxylin @ kept.astype(float)).astype(np.float32)
+        chosen = [a + _darkest(amounts[a:b]) for a, b in pairwise(self._first_discs)]
+        discs = np.concatenate(chosen)
+        lengths = self._first_parts[discs + 1] - self._first_parts[discs]
+        parts = count_up(self._first_parts[discs], lengths)
+        shown = kept[self._segment[parts]]
+        ends = np.r_[0, shown.cumsum()[lengths.cumsum() - 1]]
+        adding = np.ones(ends[-1], np.float32), parts[shown], ends
+        moments = csr_array(adding, (len(discs), len(self._moments))) @ self._moments
+
+        features, counts = [], np.array([len(scale) for scale in chosen])
+        for name in self._sets:
+            if name == "colour":
+                features.append(_colour((self._cells @ kept.astype(float)).reshape(3, -1)))
+                continue
+            channels = unmixing[list(local._CHANNELS).index(name)]
+            spread = channels[:, :, None] * np.eye(len(_FILTERS), dtype=np.float32)[:, None, None]
+            unmixed = spread.reshape(2 * len(_FILTERS), -1) @ moments.T
+            features.append(_pooled(unmixed.reshape(len(_FILTERS), 2, -1), counts))
+        return np.concatenate(features)
+
+
+def _aligned(span: slice) -> slice:
+    """Widen a span to whole pixels of the coarsest scale."""
+    return slice(span.start // _COARSEST * _COARSEST, -(-span.stop // _COARSEST) * _COARSEST)
+
+
+def _with_products(density: np.ndarray) -> np.ndarray:
+    return np.dstack([density, *(density * density[..., [colour]] for colour in range(3))])
+
+
+def _cell_parts(change: np.ndarray, hidden: np.ndarray, index: np.ndarray, count: int) -> csr_array:
+    """What each segment adds to each colour of each pixel of the coarsest scale."""
+    rows, columns = np.array(index.shape) // _COARSEST
+    covered = np.s_[..., : rows * _COARSEST, : columns * _COARSEST]
+    grid = np.arange(3 * rows * columns).reshape(3, rows, columns)
+    cells = grid.repeat(_COARSEST, axis=1).repeat(_COARSEST, axis=2).ravel()
+    owners = np.r_[np.tile(index[covered].ravel(), 3), np.full(cells.size, count)]
+    values = np.r_[change[covered].ravel(), hidden[covered].ravel()] / _COARSEST**2
+    return coo_array((values, (np.tile(cells, 2), owners))).tocsr()
+
+
+def _unmixing(averages: np.ndarray) -> np.ndarray:
+    """From (N, 12) mean densities and products to (N, sets, 2 channels, 3 colours)."""
+    mean = averages[:, :3]
+    covariance = averages[:, 3:].reshape(-1, 3, 3) - mean[:, None] * mean[..., None]
+    _, hue, main = np.linalg.eigh(covariance)[1].transpose(2, 0, 1)
+    stains = np.broadcast_to(UNMIXING.T[:2, None], (2, len(mean), 3))
+    axes = main * np.sign(main.sum(axis=1))[:, None], hue * np.sign(hue[:, :1] - hue[:, 1:2])
+    unmixing = np.stack([*stains, *axes], axis=1)
+    spread = np.sqrt((unmixing @ covariance * unmixing).sum(axis=2, keepdims=True).clip(0))
+    return (
+        (unmixing / np.maximum(spread, 10 * local._FLOOR)).astype(np.float32).reshape(-1, 2, 2, 3)
+    )
+
+
+def _darkest(amounts: np.ndarray) -> np.ndarray:
+    rank = int(np.ceil((1 - local._NUCLEAR_SHARE) * (len(amounts) - 1) - 1e-9))
+    return np.flatnonzero(amounts >= np.partition(amounts, rank)[rank])
+
+
+def _colour(cells: np.ndarray) -> np.ndarray:
+    stains = UNMIXING.T @ cells
+    darkest = stains[:, _darkest(cells.mean(axis=0).astype(np.float32))].mean(axis=1)
+    return np.concatenate([stains.mean(axis=1), np.log(stains.std(axis=1) + local._FLOOR), darkest])
+
+
+def _pooled(moments: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Pool (filters, channels, discs) moments over each scale's discs, in real arithmetic."""
+    starts = counts.cumsum() - counts
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, starts, axis=-1) / counts.astype(np.float32)
+
+    energy = np.sqrt(np.einsum("fcd,fcd->cd", moments, moments))
+    energy += (0.1 * means(energy) + local._FLOOR).repeat(counts, axis=-1)
+    moments /= energy
+    real, imaginary = np.split(moments, [len(local._ORDERS)])
+    x = dict(zip(local._ORDERS, real, strict=True))
+    y = {local._ORDERS[k]: part for k, part in zip(_TURNING, imaginary, strict=True)}
+    log_energy = np.log(energy)
+    invariants = [
+        *(np.sqrt(x[order] ** 2 + y[order] ** 2) if order in y else abs(x[order]) for order in x),
+        x[2, 0],
+        x[4, 0],
+        x[2, 0] * x[4, 0],
+        x[1, 1] * x[3, 1] + y[1, 1] * y[3, 1],
+        x[2, 2] * x[4, 2] + y[2, 2] * y[4, 2],
+        (x[1, 1] ** 2 - y[1, 1] ** 2) * x[2, 2] + 2 * x[1, 1] * y[1, 1] * y[2, 2],
+        log_energy,
+        (log_energy - means(log_energy).repeat(counts, axis=-1)) ** 2,
+    ]
+    pooled = means(np.array(invariants))
+    pooled[-1] **= 0.5
+    return pooled.transpose(1, 2, 0).ravel()

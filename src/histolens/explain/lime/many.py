@@ -1,0 +1,118 @@
+"""Explain many images, keeping only tables and compressed segment maps."""
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import tifffile
+from threadpoolctl import threadpool_limits
+
+from histolens.errors import InputError
+from histolens.explain.lime.cases import (
+    Cases,
+    example_cases,
+    named_cases,
+    pair_annotations,
+    segments_for,
+)
+from histolens.explain.lime.curves import curve_gains
+from histolens.explain.lime.explanation import Explanation
+from histolens.explain.lime.image import explain_image
+from histolens.explain.lime.options import ExplanationOptions, LimeOptions
+from histolens.explain.lime.response import Predict, is_cnn, predict
+from histolens.progress import track
+
+
+@dataclass(frozen=True)
+class Explained:
+    """One image's row of facts, its segments' table, its curves, and its map as a TIFF file."""
+
+    facts: dict[str, Any]
+    weights: pd.DataFrame
+    curves: pd.DataFrame
+    segment_file: bytes
+
+    @property
+    def segments(self) -> np.ndarray:
+        return tifffile.imread(io.BytesIO(self.segment_file))
+
+
+def explain_cases(
+    classifier: Predict, cases: Cases, annotations: Path | None, options: LimeOptions
+) -> list[Explained]:
+    """Each result equals that of :func:`explain_image` with the same options."""
+    chosen = _choose(classifier, cases, options)
+    files = pair_annotations(list(chosen["id"]), annotations, options)
+    settings = options.model_dump(include=set(ExplanationOptions.model_fields))
+
+    def explain(number: int, case: dict[Any, Any]) -> Explained:
+        image = cases.read(case["id"])
+        try:
+            segments = segments_for(files.get(case["id"]), image.shape[:2], options)
+            found = explain_image(classifier, image, segments, **settings)
+        except InputError as error:
+            raise InputError(f"{case['id']}: {error} The options are under lime.") from error
+        # The number keeps files apart whose images have the same name in two folders.
+        name = re.sub(r"[^\w.-]", "_", PurePosixPath(case["id"]).stem)[:60]
+        return _condensed(found, case | {"file": f"{number:04d}_{name}"}, options.curves)
+
+    def gather(results: Iterator[Explained]) -> list[Explained]:
+        return list(track(results, "Explaining", len(chosen)))
+
+    work = explain, range(len(chosen)), chosen.to_dict("records")
+    if is_cnn(classifier):  # torch spreads each batch over the cores itself
+        return gather(map(*work))
+    # The package's engine redirects stderr, which threads would undo for each other.
+    workers = 1 if options.engine == "lime" else os.cpu_count()
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
+        return gather(pool.map(*work))
+
+
+def _choose(classifier: Predict, cases: Cases, options: LimeOptions) -> pd.DataFrame:
+    table = cases.table.filter(["id", "label", "probability"])
+    if options.ids:
+        return named_cases(table, options.ids)
+    if options.pick == "all":
+        return table.assign(reason="all")
+    if "probability" not in table:
+        ids = track(table["id"], "Predicting", len(table))
+        table["probability"] = [predict(classifier, cases.read(name)[None])[0] for name in ids]
+    return example_cases(table, options.per_kind)
+
+
+def _condensed(found: Explanation, case: dict[str, Any], with_curves: bool) -> Explained:
+    table = found.table
+    facts = case | {
+        "probability": found.probability,
+        "segments": len(table),
+        "clear": int(table["clear"].sum()),
+        "samples": found.samples,
+        "fidelity": found.fidelity,
+        "stable": found.stable,
+    }
+    curves = found.curves() if with_curves else pd.DataFrame()
+    if with_curves:
+        facts |= curve_gains(curves)
+    if "nucleus" in table:
+        evidence = table["weight"].abs() * table["clear"]
+        facts["evidence_on_nuclei"] = evidence[table["nucleus"]].sum() / (evidence.sum() or np.nan)
+        facts["area_of_nuclei"] = table["pixels"][table["nucleus"]].sum() / table["pixels"].sum()
+    facts["cautions"] = "\n".join(found.cautions)
+
+    labels, file = table.index, io.BytesIO()
+    smallest = np.uint16 if labels.min() >= 0 and labels.max() < 2**16 else np.int64
+    tifffile.imwrite(file, found.segments.astype(smallest), compression="zlib")
+    return Explained(facts, table, curves, file.getvalue())
+
+
+def stacked(tables: list[pd.DataFrame], explained: list[Explained]) -> pd.DataFrame:
+    """Join a table for each image into one, with the id in the column ``image``."""
+    ids = [one.facts["id"] for one in explained]
+    return pd.concat(tables, keys=ids, names=["image"]).reset_index()
