@@ -6,6 +6,7 @@ from pydantic import ConfigDict, Field, ValidationError, model_validator
 
 from histolens.cohorts.options import CohortOptions, PhantomOptions
 from histolens.errors import InputError, nearest
+from histolens.explain.lime.options import LimeOptions
 from histolens.explain.options import RcvOptions
 from histolens.features.concept_options import ConceptOptions
 from histolens.models.options import ModelOptions, TrainingOptions
@@ -44,6 +45,7 @@ class Parameters(Options):
     zernike_images: ZernikeImageOptions = ZernikeImageOptions()
     zernike: ZernikeOptions = ZernikeOptions()
     zernike_comparison: ComparisonOptions = ComparisonOptions()
+    lime: LimeOptions = LimeOptions()
 
 
 def check_parameters(raw: dict[str, Any]) -> Parameters:

@@ -4,6 +4,7 @@ from kedro.pipeline import Pipeline
 
 from histolens.pipelines.cnn_training import pipeline as cnn_training
 from histolens.pipelines.feature_engineering import pipeline as feature_engineering
+from histolens.pipelines.lime_explain import pipeline as lime_explain
 from histolens.pipelines.rcv_analysis import pipeline as rcv_analysis
 from histolens.pipelines.zernike_ann import pipeline as zernike_ann
 
@@ -14,10 +15,16 @@ def register_pipelines() -> dict[str, Pipeline]:
         "cnn_training": cnn_training.create_pipeline(),
         "rcv_analysis": rcv_analysis.create_pipeline(),
         "zernike_ann": zernike_ann.create_pipeline(),
+        "lime_explain": lime_explain.create_pipeline(),
     }
     everything = Pipeline(own_nodes.values())
+    for model in lime_explain.TRAINED_MODELS:
+        own_nodes[f"lime_{model}"] = lime_explain.create_pipeline(model)
     pipelines = {
         name: everything.to_nodes(*(node.name for node in pipeline.nodes))
         for name, pipeline in own_nodes.items()
     }
-    return pipelines | {"__default__": everything}
+    return pipelines | {
+        "lime_stored": lime_explain.create_pipeline("stored"),
+        "__default__": everything,
+    }

@@ -1,0 +1,26 @@
+"""A folder of many files, each made only when it is written."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from histolens.datasets.versioned import AtomicDataset
+from histolens.progress import track
+
+
+class FolderDataset(AtomicDataset[dict[str, Any]]):
+    """Takes each file's name with its bytes, or a function that makes them. Loads as paths."""
+
+    def write(self, content: dict[str, bytes | Callable[[], bytes]], path: Path) -> None:
+        def write_one(name: str) -> None:
+            made = content[name]
+            (path / name).write_bytes(made() if callable(made) else made)
+
+        path.mkdir()
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            list(track(pool.map(write_one, content), f"Writing {path.name}", len(content)))
+
+    def read(self, path: Path) -> dict[str, Path]:
+        return {file.name: file for file in sorted(path.iterdir())}

@@ -1,0 +1,49 @@
+from collections.abc import Callable
+from typing import Any
+
+from kedro.pipeline import Node, Pipeline
+
+from histolens.pipelines.lime_explain.explain import explain_cnn, explain_stored, explain_zernike
+from histolens.pipelines.lime_explain.inputs import list_new_images
+from histolens.pipelines.lime_explain.report import report_explanations
+from histolens.runs.runner import SLOW
+
+_GIVEN = ["lime_image_files", "lime_annotation_files", "params:lime"]
+_TABLES = ["model", "images", "weights", "curves"]
+_ZERNIKE_COHORT = [
+    "published_zernike_predictions",
+    "breakhis_files",
+    "params:zernike_images.magnification",
+    "params:cohort",
+    "params:phantom",
+]
+_MODELS: dict[str, tuple[Callable[..., Any], list[str]]] = {
+    "cnn": (explain_cnn, ["classifier", "test_patches", "test_predictions", "classifier_summary"]),
+    "paper": (explain_zernike, ["published_zernike_classifier", *_ZERNIKE_COHORT]),
+    "zernike": (explain_zernike, ["zernike_classifier", *_ZERNIKE_COHORT]),
+    "stored": (explain_stored, ["stored_classifier_file", "params:model"]),
+}
+TRAINED_MODELS = ("cnn", "paper", "zernike")
+
+
+def create_pipeline(*models: str) -> Pipeline:
+    """Explain the named models, or else all that the project trains."""
+    nodes = [Node(list_new_images, _GIVEN, "lime_new_images", name="list_new_images")]
+    for model in models or TRAINED_MODELS:
+        explain, inputs = _MODELS[model]
+        nodes += [
+            Node(
+                explain,
+                [*inputs, "lime_new_images", *_GIVEN],
+                {part: f"lime_{model}_{part}" for part in (*_TABLES, "segments", "pictures")},
+                name=f"explain_{model}",
+                tags=SLOW,
+            ),
+            Node(
+                report_explanations,
+                [f"lime_{model}_{part}" for part in _TABLES],
+                [f"lime_{model}_summary", f"lime_{model}_figures"],
+                name=f"report_lime_{model}",
+            ),
+        ]
+    return Pipeline(nodes)

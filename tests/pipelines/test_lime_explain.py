@@ -1,0 +1,146 @@
+"""The real graph and catalog, on a stored classifier and images that the test writes."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import tifffile
+from PIL import Image
+
+from histolens import InputError, explain_image, load_classifier, read_image
+from histolens.cohorts.image_set import ImageSet
+from histolens.cohorts.options import CohortOptions, PhantomOptions
+from histolens.explain.lime.options import LimeOptions
+from histolens.features.table import paper_moments
+from histolens.imaging.nuclei import Nuclei
+from histolens.imaging.phantom import draw_tissue
+from histolens.models.options import ModelOptions
+from histolens.models.patternnet import PatternNet
+from histolens.models.zernike_classifier import ZernikeClassifier
+from histolens.parameters import check_parameters
+from histolens.pipeline_registry import register_pipelines
+from histolens.pipelines.lime_explain.explain import explain_cnn, explain_stored, explain_zernike
+from histolens.pipelines.lime_explain.inputs import list_new_images
+from histolens.pipelines.lime_explain.report import report_explanations
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Three images with their nuclei, and a network whose output rises with dark pixels."""
+    for seed, name in enumerate(["benign/é 1", "malignant/é 1", "malignant/007"]):
+        image, labels = draw_tissue(96, np.zeros(4), np.ones(2, np.float32), seed)
+        for kind, pixels in ("images", image), ("nuclei", labels.astype(np.uint16)):
+            (tmp_path / kind / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(tmp_path / kind / f"{name}.png")
+    moments = paper_moments(image)
+    network = PatternNet(moments, 10 / moments, np.eye(13, 1), np.array([[1.0, 0], [0, 0]]))
+    classifier = ZernikeClassifier(
+        network, ("moments",), ("a", "b"), False, "No better than chance."
+    )
+    classifier.save(tmp_path / "model.safetensors")
+    return tmp_path
+
+
+def test_kedro_explains_a_stored_model_as_the_library_does(folder):
+    project = folder / "project"
+    shutil.copytree(ROOT / "conf", project / "conf")
+    shutil.copy(ROOT / "pyproject.toml", project)
+    (project / "src").mkdir()
+    given = {
+        "stored_classifier": folder / "model.safetensors",
+        "images": folder / "images",
+        "annotations": folder / "nuclei",
+        "segments": "nuclei",
+        "microns_per_pixel": 0.5,
+        "pick": "all",
+    }
+    parameters = ",".join(f"lime.{name}={value}" for name, value in given.items())
+    run = subprocess.run(
+        [sys.executable, "-m", "kedro", "run", "--pipeline", "lime_stored", "--params", parameters],
+        cwd=project,
+        env=os.environ | {"PYTHONPATH": str(ROOT / "src")},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stderr
+    assert "No better than chance." in run.stdout and "Nuclei hold" in run.stdout
+
+    def stored(pattern):
+        return sorted(project.glob(f"data/*/lime_stored_*/*/{pattern}"))
+
+    assert len(stored("*_pictures/*.png")) == 6 and len(stored("*_figures/*.png")) == 2
+    weights = pd.read_parquet(stored("*_weights.parquet")[0])
+    labels = np.asarray(Image.open(folder / "nuclei/benign/é 1.png"))
+    found = explain_image(
+        load_classifier(given["stored_classifier"]),
+        read_image(folder / "images/benign/é 1.png"),
+        Nuclei.from_labels(labels),
+        until_stable=True,
+    )
+    own = weights[weights["image"] == "benign/é 1.png"].set_index("segment")
+    pd.testing.assert_series_equal(own["weight"], found.weights)
+    np.testing.assert_array_equal(tifffile.imread(stored("*_segments/*")[0]), found.segments)
+
+
+def test_own_label_maps_are_used_as_they_are(folder):
+    options = LimeOptions(segments="files", annotations="given", ids="007", curves=False)
+    given = folder / "images", folder / "nuclei", options
+    new = list_new_images(*given)
+    found = explain_stored(folder / "model.safetensors", ModelOptions(), new, *given)
+    labels = np.unique(Image.open(folder / "nuclei/malignant/007.png"))
+    assert list(found["weights"]["segment"]) == list(labels)
+    summary, figures = report_explanations(
+        *map(found.get, ["model", "images", "weights", "curves"])
+    )
+    assert json.dumps(summary, allow_nan=False) and not figures
+
+
+def test_the_zernike_network_is_shown_only_the_test_images(folder):
+    published = pd.DataFrame({"id": ["benign/é 1.png", "malignant/007.png"]})
+    found = explain_zernike(
+        load_classifier(folder / "model.safetensors"),
+        published.assign(part=["train", "test"]),
+        *(folder / "images", None, CohortOptions(), PhantomOptions()),
+        *(pd.DataFrame(), None, None, LimeOptions()),
+    )
+    assert found["images"][["id", "label"]].to_numpy().tolist() == [["malignant/007.png", 1]]
+
+
+@pytest.mark.parametrize(("lowest", "warned"), [(0.45, True), (0.8, False)])
+def test_a_cnn_no_better_than_chance_says_so(folder, lowest, warned):
+    table = pd.DataFrame({"id": ["x"], "label": [0], "probability": [0.2]})
+    patches = ImageSet(read_image(folder / "images/malignant/007.png")[None], table, 0.5)
+    quality = {"metrics": {"accuracy_low": lowest, "majority_accuracy": 0.5}}
+    classifier = load_classifier(folder / "model.safetensors")
+    found = explain_cnn(classifier, patches, table, quality, None, None, None, LimeOptions())
+    assert any("chance" in text for text in found["model"]["cautions"]) == warned
+
+
+def test_a_broken_new_image_is_named_before_any_training(folder):
+    (folder / "images" / "cut.png").write_bytes(b"\x89PNG")
+    with pytest.raises(InputError, match=r"cut\.png"):
+        list_new_images(folder / "images", None, LimeOptions())
+
+
+@pytest.mark.parametrize(
+    "lime",
+    [{"segments": "files"}, {"annotations": "x"}, {"segment_count": 500}, {"fill": "stroma"}],
+)
+def test_options_that_cannot_work_together_are_refused(lime):
+    with pytest.raises(InputError, match=r"lime\."):
+        check_parameters({"lime": lime})
+
+
+def test_each_model_is_explained_without_training_the_other():
+    needs = {name: pipeline.all_inputs() for name, pipeline in register_pipelines().items()}
+    assert {"patch_files", "breakhis_files"} <= needs["lime_explain"]
+    assert "breakhis_files" not in needs["lime_cnn"] | needs["lime_stored"]
+    assert "patch_files" not in needs["lime_paper"] | needs["lime_zernike"] | needs["lime_stored"]
