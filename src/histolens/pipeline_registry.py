@@ -25,6 +25,6 @@ def register_pipelines() -> dict[str, Pipeline]:
         for name, pipeline in own_nodes.items()
     }
     return pipelines | {
-        "lime_stored": lime_explain.create_pipeline("stored"),
+        "lime_stored": lime_explain.create_stored_pipeline(),
         "__default__": everything,
     }

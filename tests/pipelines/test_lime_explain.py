@@ -26,7 +26,11 @@ from histolens.models.zernike_classifier import ZernikeClassifier
 from histolens.parameters import check_parameters
 from histolens.pipeline_registry import register_pipelines
 from histolens.pipelines.lime_explain.explain import explain_cnn, explain_stored, explain_zernike
-from histolens.pipelines.lime_explain.inputs import list_new_images
+from histolens.pipelines.lime_explain.inputs import (
+    list_for_stored,
+    list_for_trained,
+    list_new_images,
+)
 from histolens.pipelines.lime_explain.report import report_explanations
 
 ROOT = Path(__file__).parents[2]
@@ -122,6 +126,26 @@ def test_a_cnn_no_better_than_chance_says_so(folder, lowest, warned):
     classifier = load_classifier(folder / "model.safetensors")
     found = explain_cnn(classifier, patches, table, quality, None, None, None, LimeOptions())
     assert any("chance" in text for text in found["model"]["cautions"]) == warned
+
+
+def test_inputs_that_a_pipeline_would_ignore_or_misuse_are_refused(folder):
+    with pytest.raises(InputError, match="lime_stored"):
+        list_for_trained("files", None, None, LimeOptions(stored_classifier="model"))
+    with pytest.raises(InputError, match="phantom"):
+        list_for_trained("phantom", folder / "images", None, LimeOptions())
+    with pytest.raises(InputError, match="stored_classifier=FILE"):
+        list_for_stored(None, folder / "images", None, LimeOptions())
+
+
+def test_a_files_own_resolution_wins(folder):
+    path = folder / "images/malignant/007.png"
+    Image.fromarray(read_image(path)).save(path, dpi=(50_800, 50_800))
+    options = LimeOptions(segments="nuclei", ids="007", microns_per_pixel=2, curves=False)
+    given = folder / "images", None, options
+    new = list_new_images(*given)
+    found = explain_stored(folder / "model.safetensors", ModelOptions(), new, *given)
+    nuclei = found["weights"].dropna(subset="area")
+    assert len(nuclei) > 3 and np.allclose(nuclei["area"], nuclei["pixels"] * 0.5**2)
 
 
 def test_a_broken_new_image_is_named_before_any_training(folder):

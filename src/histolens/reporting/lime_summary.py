@@ -43,7 +43,7 @@ def caption(facts: dict[str, Any], model: ExplainedModel) -> list[str]:
         f"Fidelity {facts['fidelity']:z.2f} from {facts['samples']:,} samples.",
         *model["cautions"],
         *facts["cautions"].splitlines(),
-        *(["The data are synthetic."] if model["synthetic"] else []),
+        *(["The classifier was trained on synthetic data."] if model["synthetic"] else []),
     ]
 
 

@@ -13,7 +13,7 @@ from histolens.explain.lime.options import LimeOptions
 from histolens.explain.lime.segments import SegmentsLike
 from histolens.imaging.annotations import ANNOTATION_SUFFIXES, read_nuclei
 from histolens.imaging.files import find_files
-from histolens.imaging.images import open_image, read_image
+from histolens.imaging.images import open_image, read_image_and_mpp
 
 
 @dataclass(frozen=True)
@@ -25,19 +25,19 @@ class Cases:
     table
         ``id`` and, where they are known, ``label`` and ``probability``.
     read
-        From an id to the image.
+        From an id to the image, and its microns per pixel if the source states them.
     """
 
     table: pd.DataFrame
-    read: Callable[[str], np.ndarray]
+    read: Callable[[str], tuple[np.ndarray, float | None]]
 
     @classmethod
-    def of(cls, table: pd.DataFrame, source: Path | np.ndarray) -> Self:
+    def of(cls, table: pd.DataFrame, source: Path | np.ndarray, mpp: float | None = None) -> Self:
         """The ids are paths in a folder, or name the images of an array in its order."""
         if isinstance(source, Path):
-            return cls(table, lambda name: read_image(source / name))
+            return cls(table, lambda name: read_image_and_mpp(source / name))
         rows = {name: row for row, name in enumerate(table["id"])}
-        return cls(table, lambda name: np.array(source[rows[name]]))
+        return cls(table, lambda name: (np.array(source[rows[name]]), mpp))
 
 
 def named_cases(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
@@ -96,14 +96,17 @@ def pair_annotations(ids: list[str], folder: Path | None, options: LimeOptions) 
     return {name: files[0] for name, files in found.items()}
 
 
-def segments_for(file: Path | None, shape: tuple[int, int], options: LimeOptions) -> SegmentsLike:
+def segments_for(
+    file: Path | None, shape: tuple[int, int], options: LimeOptions
+) -> tuple[SegmentsLike, float | None]:
+    """The segments for `explain_image`, and the microns per pixel if the file states them."""
     if file is None:
-        return options.segments
+        return options.segments, None
     if options.segments == "nuclei":
-        return read_nuclei(file, shape)[0]
+        return read_nuclei(file, shape)
     if file.suffix.lower() != ".npy":
-        return np.asarray(open_image(file))
+        return np.asarray(open_image(file)), None
     try:
-        return np.load(file)
+        return np.load(file), None
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"{file} cannot be read as a map of segments: {error}") from error

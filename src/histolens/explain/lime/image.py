@@ -78,7 +78,7 @@ def explain_image(
             "The classifier must take (N, H, W, 3) uint8 images and return probabilities. "
             "Wrap a torch module in a function that preprocesses them."
         )
-    if image.shape[:2] == getattr(classifier, "patch_shape", None):
+    if image.shape[:2] == tuple(getattr(classifier, "patch_shape", ())):
         own = getattr(classifier, "microns_per_pixel", None)
         options["microns_per_pixel"] = options.get("microns_per_pixel") or own
     try:

@@ -51,14 +51,16 @@ def explain_cases(
     chosen = _choose(classifier, cases, options)
     files = pair_annotations(list(chosen["id"]), annotations, options)
     settings = options.model_dump(include=set(ExplanationOptions.model_fields))
+    del settings["microns_per_pixel"]
 
     def explain(number: int, case: dict[Any, Any]) -> Explained:
-        image = cases.read(case["id"])
+        image, image_mpp = cases.read(case["id"])
         try:
-            segments = segments_for(files.get(case["id"]), image.shape[:2], options)
-            found = explain_image(classifier, image, segments, **settings)
+            segments, outline_mpp = segments_for(files.get(case["id"]), image.shape[:2], options)
+            mpp = outline_mpp or image_mpp or options.microns_per_pixel
+            found = explain_image(classifier, image, segments, microns_per_pixel=mpp, **settings)
         except InputError as error:
-            raise InputError(f"{case['id']}: {error} The options are under lime.") from error
+            raise InputError(f"{case['id']}: {error}") from error
         # The number keeps files apart whose images have the same name in two folders.
         name = re.sub(r"[^\w.-]", "_", PurePosixPath(case["id"]).stem)[:60]
         return _condensed(found, case | {"file": f"{number:04d}_{name}"}, options.curves)
@@ -83,7 +85,7 @@ def _choose(classifier: Predict, cases: Cases, options: LimeOptions) -> pd.DataF
         return table.assign(reason="all")
     if "probability" not in table:
         ids = track(table["id"], "Predicting", len(table))
-        table["probability"] = [predict(classifier, cases.read(name)[None])[0] for name in ids]
+        table["probability"] = [predict(classifier, cases.read(name)[0][None])[0] for name in ids]
     return example_cases(table, options.per_kind)
 
 

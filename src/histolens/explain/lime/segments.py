@@ -102,7 +102,10 @@ def _by_name(image: np.ndarray, name: str, options: ExplanationOptions) -> np.nd
     if name != "nuclei":
         raise InputError(f"Unknown segments {name!r}. Give slic, quickshift, nuclei or an array.")
     if options.microns_per_pixel is None:
-        raise InputError("Finding nuclei needs the image's resolution. Set microns_per_pixel.")
+        raise InputError(
+            "Finding nuclei needs the image's resolution. "
+            "Set microns_per_pixel (in a run, lime.microns_per_pixel)."
+        )
     return find_nuclei(image, options.microns_per_pixel)
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from histolens.cohorts.options import CohortOptions, PhantomOptions
-from histolens.errors import InputError
 from histolens.explain.lime.options import LimeOptions
 from histolens.models.options import ModelOptions
 
@@ -42,7 +41,8 @@ def explain_cnn(
 ) -> dict[str, Any]:
     from histolens.explain.lime.cases import Cases
 
-    cases = Cases.of(new_images, folder) if folder else Cases.of(predictions, patches.images)
+    tests = Cases.of(predictions, patches.images, patches.microns_per_pixel)
+    cases = Cases.of(new_images, folder) if folder else tests
     weak = quality["metrics"]["accuracy_low"] <= quality["metrics"]["majority_accuracy"]
     cautions = ["This classifier is not clearly better than chance."] if weak else []
     return _explain("cnn", classifier, cases, cautions, annotations, options)
@@ -71,29 +71,25 @@ def explain_zernike(
     if folder:
         return _explain(name, classifier, Cases.of(new_images, folder), [], annotations, options)
     images = open_labelled_images(cohort_folder, magnification, cohort, phantom)
-    if cohort_folder is None:
-        mpp = MICRONS_PER_PIXEL * FIELD_PIXELS / PATCH_PIXELS
-        options = options.model_copy(update={"microns_per_pixel": mpp})
+    phantom_mpp = MICRONS_PER_PIXEL * FIELD_PIXELS / PATCH_PIXELS
     wanted = images.table["id"].isin(published["id"][published["part"] == "test"])
     table = images.table if options.ids else images.table[wanted]
-    cases = Cases(table, Cases.of(images.table, images.source).read)
+    cases = Cases(table, Cases.of(images.table, images.source, phantom_mpp).read)
     cautions = ["This network was trained on these images too."] if name == "zernike" else []
     return _explain(name, classifier, cases, cautions, annotations, options)
 
 
 def explain_stored(
-    file: Path | None,
+    file: Path,
     model: ModelOptions,
     new_images: pd.DataFrame,
-    folder: Path | None,
+    folder: Path,
     annotations: Path | None,
     options: LimeOptions,
 ) -> dict[str, Any]:
     from histolens.explain.lime.cases import Cases
     from histolens.models.classifier import load_classifier
 
-    if file is None or folder is None:
-        raise InputError("Add --params lime.stored_classifier=FILE,lime.images=FOLDER.")
     classifier = load_classifier(file, trust=model.backbone)
     unknown = not hasattr(classifier, "beats_chance")
     cautions = ["The file does not say whether this classifier beats chance."] if unknown else []
@@ -143,7 +139,7 @@ def _draw(kind: str, one: Explained, cases: Cases, model: ExplainedModel) -> byt
     from histolens.reporting.lime_summary import caption
 
     shown, lines = (
-        (cases.read(one.facts["id"]), one.segments, one.weights),
+        (cases.read(one.facts["id"])[0], one.segments, one.weights),
         caption(one.facts, model),
     )
     if kind == "heat":

@@ -1,14 +1,33 @@
-"""The node that checks what there is to explain, before any model is trained."""
+"""The nodes that check what there is to explain, before any model is trained."""
 
 from __future__ import annotations
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from histolens.errors import InputError
 from histolens.explain.lime.options import LimeOptions
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def list_for_trained(
+    source: str, folder: Path | None, annotations: Path | None, options: LimeOptions
+) -> pd.DataFrame:
+    if options.stored_classifier:
+        raise InputError("lime.stored_classifier is explained by --pipeline lime_stored.")
+    if folder and source == "phantom":
+        raise InputError("lime.images is given but the phantom is on; add --env public.")
+    return list_new_images(folder, annotations, options)
+
+
+def list_for_stored(
+    file: Path | None, folder: Path | None, annotations: Path | None, options: LimeOptions
+) -> pd.DataFrame:
+    if file is None or folder is None:
+        raise InputError("Add --params lime.stored_classifier=FILE,lime.images=FOLDER.")
+    return list_new_images(folder, annotations, options)
 
 
 def list_new_images(

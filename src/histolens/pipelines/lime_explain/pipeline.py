@@ -4,7 +4,7 @@ from typing import Any
 from kedro.pipeline import Node, Pipeline
 
 from histolens.pipelines.lime_explain.explain import explain_cnn, explain_stored, explain_zernike
-from histolens.pipelines.lime_explain.inputs import list_new_images
+from histolens.pipelines.lime_explain.inputs import list_for_stored, list_for_trained
 from histolens.pipelines.lime_explain.report import report_explanations
 from histolens.runs.runner import SLOW
 
@@ -28,10 +28,22 @@ TRAINED_MODELS = ("cnn", "paper", "zernike")
 
 def create_pipeline(*models: str) -> Pipeline:
     """Explain the named models, or else all that the project trains."""
-    nodes = [Node(list_new_images, _GIVEN, "lime_new_images", name="list_new_images")]
-    for model in models or TRAINED_MODELS:
-        explain, inputs = _MODELS[model]
-        nodes += [
+    given = ["params:data.source", *_GIVEN]
+    listing = Node(list_for_trained, given, "lime_new_images", name="list_new_images")
+    return Pipeline([listing, *map(_explaining, models or TRAINED_MODELS)])
+
+
+def create_stored_pipeline() -> Pipeline:
+    """Explain a classifier from a file, which needs no training data."""
+    given = ["stored_classifier_file", *_GIVEN]
+    listing = Node(list_for_stored, given, "lime_new_images", name="list_images_for_stored")
+    return Pipeline([listing, _explaining("stored")])
+
+
+def _explaining(model: str) -> Pipeline:
+    explain, inputs = _MODELS[model]
+    return Pipeline(
+        [
             Node(
                 explain,
                 [*inputs, "lime_new_images", *_GIVEN],
@@ -46,4 +58,4 @@ def create_pipeline(*models: str) -> Pipeline:
                 name=f"report_lime_{model}",
             ),
         ]
-    return Pipeline(nodes)
+    )
