@@ -87,7 +87,7 @@ def _role(dial, phantom):
 
 
 def _response(classifier, recipes, dial):
-    """Logits per unit of the dial's concept, when each patch is drawn again with the dial turned."""
+    """Logits per unit of the dial's concept, with each patch drawn again with the dial turned."""
     concept, step = CONCEPT_OF_DIAL[dial], TURN * (np.array(DIALS) == dial)
     logits, values = [], []
     for turn in (-step, step):

@@ -19,6 +19,8 @@ loggers:
     level: WARNING
   kedro.validation:
     level: ERROR # it cannot read lazily imported types; parameters.py does the checking
+  kedro_viz:
+    level: ERROR # its workflow view supports only Kedro's own runner, and says so on each run
   kedro.pipeline.node:
     level: CRITICAL # it would repeat each error before the error is shown
 

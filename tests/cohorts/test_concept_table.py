@@ -28,6 +28,11 @@ def test_any_spelling_gives_the_same_table(tmp_path, text, encoding):
     np.testing.assert_array_equal(concepts["grade"], [1.5, 1.5, np.nan])
 
 
+@pytest.mark.parametrize(("encoding", "name"), [("utf-8", "Buë 👨‍🔬 ✅"), ("cp1252", "Größe µm²")])
+def test_names_keep_their_letters_and_remarks_are_no_concept(tmp_path, encoding, name):
+    assert list(joined(tmp_path, f"tile,{name},remarks\n007,1,seen\nb,2,\n", encoding)[1]) == [name]
+
+
 def test_a_workbook(tmp_path):
     pd.DataFrame({"tile": ["b", 7], "grade": [2, 1.5]}).to_excel(tmp_path / "t.xlsx", index=False)
     assert join_concept_table(tmp_path / "t.xlsx", WINDOWS)[1]["grade"].tolist() == [1.5, 1.5, 2]

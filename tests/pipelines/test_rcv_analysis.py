@@ -168,7 +168,7 @@ def test_the_phantom_needs_no_files(project):
 @pytest.mark.parametrize(
     ("params", "env", "message"),
     [
-        ("data.nuclei=nowhere", "public", "data.nuclei is nowhere, which does not exist"),
+        ("data.nuclei=nowhere", "public", "nowhere, which does not exist"),
         ("data.patches=null", "public", "data.patches is not set"),
         (
             "trainng.epochs=2",
@@ -196,7 +196,8 @@ def test_real_samples(project, samples):
         target.mkdir(parents=True)
         for path in sorted(folder.iterdir())[:60]:
             shutil.copy(path, target)
-    data = f"data.patches=few,data.patches_mpp=0.972,data.nuclei={samples}/monuseg,data.nuclei_mpp=0.25"
+    data = f"data.patches=few,data.patches_mpp=0.972,data.nuclei={samples}/monuseg"
+    data += ",data.nuclei_mpp=0.25"
     scores = table(project, kedro(project, data), "concept_scores")
     assert scores["groups"].tolist() == [38] * 28
     assert scores.query("concept == 'contrast'")["p_encoded_corrected"].min() < 0.01

@@ -1,5 +1,6 @@
 """The user's own concepts, patients and strata, from a table joined to the windows by id."""
 
+import logging
 import re
 import unicodedata
 from pathlib import Path, PurePosixPath
@@ -14,6 +15,8 @@ _ID_COLUMNS = ("id", "window", "tile", "image", "file", "filename")
 _ROLES = {"patient": "group", "group": "group"} | dict.fromkeys(
     ("stratum", "centre", "center", "organ"), "stratum"
 )
+
+logger = logging.getLogger(__name__)
 
 
 def join_concept_table(path: Path, windows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -33,6 +36,9 @@ def join_concept_table(path: Path, windows: pd.DataFrame) -> tuple[pd.DataFrame,
                 values.to_numpy() if role not in roles else roles[role] + "/" + values.to_numpy()
             )
     concepts = [name for key, name in columns.items() if key not in {*_ID_COLUMNS, *_ROLES}]
+    if remarks := [name for name in concepts if not table[name].str.match(r"\W?\.?\d").any()]:
+        logger.warning("%s: no numbers, and so no concept, in %s.", path, listing(remarks))
+    concepts = [name for name in concepts if name not in remarks]
     return roles, parse_numbers(table[concepts], path).set_axis(windows.index)
 
 

@@ -7,13 +7,14 @@ from collections.abc import Collection
 from pathlib import Path
 from zipfile import BadZipFile
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
+from charset_normalizer import from_path
 
 from histolens.errors import InputError, listing
 
 MAX_TABLE_BYTES = 256 * 2**20
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write
 _SEPARATORS = ",;\t|"
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-"})
 _SPELLINGS = {
@@ -35,7 +36,10 @@ def read_table(path: Path, id_names: Collection[str]) -> pd.DataFrame:
                 pd.read_excel(path, header=None, dtype=str, na_filter=False).values.tolist()
             ]
         else:
-            text = str(charset_normalizer.from_path(path).best() or "")
+            text = str(
+                from_path(path, threshold=1, cp_isolation=_ENCODINGS, language_threshold=1).best()
+                or ""
+            )
             readings = [
                 list(csv.reader(io.StringIO(text, None), delimiter=mark, skipinitialspace=True))
                 for mark in _SEPARATORS

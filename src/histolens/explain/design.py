@@ -60,7 +60,7 @@ class Design:
         present, constant = ~np.isnan(self.values), self.constant
         sets: dict[bytes, list[int]] = {}
         for column in np.flatnonzero(~constant):
-            sets.setdefault(present[:, column].tobytes(), []).append(column)
+            sets.setdefault(present[:, column].tobytes(), []).append(int(column))
         for columns in sets.values():
             rows = np.flatnonzero(present[:, columns[0]])
             if len(np.unique(self.blocks[rows])) >= FEWEST_GROUPS:

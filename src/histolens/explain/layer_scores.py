@@ -87,7 +87,7 @@ def score_layer(
             largest_null[test] = np.maximum(largest_null[test], draws.max(axis=0))
             fill(columns, {f"p_{test}": p_values(draws[:, 0], draws), f"{test}_rank": draws[:, 0]})
         values = centred_within(design.values[np.ix_(rows, columns)], design.strata[rows])
-        fill(columns, fit.columns() | {"tested": values.any(axis=0)})
+        fill(columns, fit.columns() | {"tested": np.ptp(values, axis=0) > 0})
         penalties[columns] = fit.penalties
         vectors[0][:, columns] = ridge.weights(values, fit.penalties)
         vectors[1][:, columns] = space.windows[rows].T @ values

@@ -65,7 +65,7 @@ class Probe:
         quick.bfloat16, quick._network = True, deepcopy(self._network)
         for module in quick._network.modules():
             if type(module) is nn.Conv2d:  # cast once, rather than by autocast for every batch
-                module.to(torch.bfloat16).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                module.to(torch.bfloat16).to(memory_format=torch.channels_last)
         try:
             error = (quick._trial_logits(trial) - exact).std()
         except (RuntimeError, TypeError):

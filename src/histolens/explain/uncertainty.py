@@ -35,7 +35,7 @@ class Variance:
         """The sum of independent variances, with Satterthwaite's degrees of freedom."""
         total = self.value + other.value
         shares = [safe_ratio(part.value, total) ** 2 / part.freedom for part in (self, other)]
-        return type(self)(total, np.maximum(safe_ratio(np.ones_like(total), sum(shares)), 1))
+        return type(self)(total, np.maximum(safe_ratio(np.ones_like(total), np.add(*shares)), 1))
 
     def interval(self, name: str, estimate: np.ndarray) -> dict[str, np.ndarray]:
         """The estimate and its 95 % limits, as columns."""

@@ -69,7 +69,8 @@ def measure_windows(
             name: np.full(len(windows), 0.0 if name == "density" else np.nan) for name in concepts
         }
     boxes, frames = nuclei.boxes[None], windows[:, None]
-    members = ((boxes[..., :2] > frames[..., :2]) & (boxes[..., 2:] < frames[..., 2:])).all(axis=2)
+    within = (boxes[..., :2] > frames[..., :2]) & (boxes[..., 2:] < frames[..., 2:])
+    members = within[..., 0] & within[..., 1]
     count = members.sum(axis=1)
 
     def mean(values: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ def build_network(options: ModelOptions, outputs: int, pretrained: bool = False)
 
     import timm
 
-    arguments = {"pretrained": pretrained, "num_classes": outputs}
+    arguments: dict[str, Any] = {"pretrained": pretrained, "num_classes": outputs}
     try:
         return timm.create_model(options.backbone, **(options.arguments | arguments))
     except (RuntimeError, TypeError, OSError) as error:

@@ -29,7 +29,7 @@ SLOW = "slow"
 logger = logging.getLogger(__name__)
 
 
-class ReusingSequentialRunner(SequentialRunner):
+class ReusingRunner(SequentialRunner):
     """Keys each node on its code, its parameters and the content of its inputs."""
 
     def __init__(self, state_folder: Path) -> None:
@@ -80,7 +80,8 @@ class ReusingSequentialRunner(SequentialRunner):
 
     def _ingredients(self, node: Node, catalog: CatalogProtocol) -> Ingredients:
         code = code_digests(getattr(node.func, "func", node.func).__module__)
-        parameters, inputs = {}, {}
+        parameters: dict[str, Any] = {}
+        inputs = {}
         for name in node.inputs:
             if name.startswith("params:") or name == "parameters":
                 value = catalog.load(name)
@@ -95,7 +96,7 @@ class ReusingSequentialRunner(SequentialRunner):
 
     def _current_digest(self, name: str, dataset: Any) -> str | None:
         if isinstance(dataset, SourceDataset):
-            return dataset.path and content_digest(dataset.path, self._digest_cache)
+            return content_digest(dataset.path, self._digest_cache) if dataset.path else None
         if not isinstance(dataset, AtomicDataset):
             return uuid.uuid4().hex  # nothing is known about its content, so it is always new
         if not dataset.exists():
@@ -133,7 +134,8 @@ class ReusingSequentialRunner(SequentialRunner):
         changes = [
             ingredients.changes_since(r.ingredients) for r in self._records.history(node.name)
         ]
-        return listing(min(changes, key=len), 4) if changes else "it has not been built before"
+        nearest = min(changes, key=len, default=["it has not been built before"])
+        return listing(nearest, 4)
 
 
 def stored_datasets(names: Any, catalog: CatalogProtocol) -> dict[str, AtomicDataset]:

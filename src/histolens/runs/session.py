@@ -7,7 +7,7 @@ from kedro.framework.session import KedroSession
 from kedro.runner import SequentialRunner
 
 from histolens.errors import InputError
-from histolens.runs.runner import ReusingSequentialRunner
+from histolens.runs.runner import ReusingRunner
 
 
 class ReusingSession(KedroSession):
@@ -22,7 +22,7 @@ class ReusingSession(KedroSession):
                 raise InputError(
                     "Leave out --only-missing-outputs: valid results are reused anyway."
                 )
-            options["runner"] = ReusingSequentialRunner(self._project_path / "data" / "runs")
+            options["runner"] = ReusingRunner(self._project_path / "data" / "runs")
             return super().run(*arguments, **options)
         except InputError as error:
             if click.get_current_context(silent=True) is None:
