@@ -16,12 +16,12 @@ from scipy.sparse import coo_array, csr_array
 
 from histolens.explain.lime.hiding import Hiding
 from histolens.features import zernike_local as local
-from histolens.imaging.nuclei import count_up
 from histolens.imaging.stain import OPTICAL_DENSITY, UNMIXING
 
 _STRIDES = list(local._STRIDES.values())
 _SIDE = local._DIAMETER
 _COARSEST = 2 ** (len(_STRIDES) - 1)
+_AT_ONCE = 8
 # Moments with m = 0 are real, so their imaginary parts are left out.
 _TURNING = [k for k, (_, m) in enumerate(local._ORDERS) if m]
 _FILTERS = [*range(len(local._ORDERS)), *(len(local._ORDERS) + k for k in _TURNING)]
@@ -57,11 +57,11 @@ class LocalFeatures:
             found += self._parts(own, np.array([rows.start, columns.start]), number)
         parts = _Parts(*map(np.concatenate, zip(*found, strict=True)))
         order = np.argsort(parts.disc, kind="stable")
-        self._first_parts = np.r_[0, np.bincount(parts.disc).cumsum()]
-        self._segment, self._moments = parts.segment[order], parts.moments[order]
-        self._haematoxylin = csr_array(
-            (parts.haematoxylin[order], self._segment, self._first_parts)
-        )
+        starts = np.r_[0, np.bincount(parts.disc).cumsum()].astype(np.int32)
+        owners, self._moments = parts.segment[order].astype(np.int32), parts.moments[order]
+        # Discs by segments, and discs by parts with each part's segment as the value.
+        self._haematoxylin = csr_array((parts.haematoxylin[order], owners, starts))
+        self._owners = csr_array((owners, np.arange(len(owners), dtype=np.int32), starts))
         if "colour" in sets:
             self._cells = _cell_parts(change, hidden, segments.index, len(segments))
 
@@ -94,19 +94,20 @@ class LocalFeatures:
     def __call__(self, kept: np.ndarray) -> np.ndarray:
         kept = np.c_[kept, np.ones(len(kept), bool)]
         unmixing = _unmixing(kept @ self._averages)
-        return np.array([self._features(*sample) for sample in zip(kept, unmixing, strict=True)])
+        features: list[np.ndarray] = []
+        for start in range(0, len(kept), _AT_ONCE):
+            some = slice(start, start + _AT_ONCE)
+            # Rounded, so that discs of one flat colour tie.
+            amounts = (self._haematoxylin @ kept[some].T).T.astype(np.float32, order="C")
+            features += map(self._features, kept[some], amounts, unmixing[some])
+        return np.array(features)
 
-    def _features(self, kept: np.ndarray, unmixing: np.ndarray) -> np.ndarray:
-        # Rounded, so that discs of one flat colour tie as they do in the drawn image.
-        amounts = (self._haematoxylin @ kept.astype(float)).astype(np.float32)
+    def _features(self, kept: np.ndarray, amounts: np.ndarray, unmixing: np.ndarray) -> np.ndarray:
         chosen = [a + _darkest(amounts[a:b]) for a, b in pairwise(self._first_discs)]
-        discs = np.concatenate(chosen)
-        lengths = self._first_parts[discs + 1] - self._first_parts[discs]
-        parts = count_up(self._first_parts[discs], lengths)
-        shown = kept[self._segment[parts]]
-        ends = np.r_[0, shown.cumsum()[lengths.cumsum() - 1]]
-        adding = np.ones(ends[-1], np.float32), parts[shown], ends
-        moments = csr_array(adding, (len(discs), len(self._moments))) @ self._moments
+        adding = self._owners[np.concatenate(chosen)]
+        adding.data = kept.astype(np.float32).take(adding.data)
+        adding.eliminate_zeros()
+        moments = adding @ self._moments
 
         features, counts = [], np.array([len(scale) for scale in chosen])
         for name in self._sets:
