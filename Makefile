@@ -16,7 +16,7 @@ demo: install
 	$(BIN)/kedro run --pipeline rcv_analysis
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
 lint: install
 	$(BIN)/ruff check .

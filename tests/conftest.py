@@ -1,9 +1,12 @@
 import os
+import shutil
 import zipfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests import projects
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["DO_NOT_TRACK"] = "1"
@@ -24,3 +27,17 @@ def samples(tmp_path_factory):
         with zipfile.ZipFile(archive) as contents:
             contents.extractall(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """A project in which rcv_analysis has run on small files, and what that run printed."""
+    project = projects.write_files(projects.clone(tmp_path_factory.mktemp("finished")))
+    return project, projects.kedro(project)
+
+
+@pytest.fixture
+def project(finished, tmp_path):
+    """A moved copy of that project."""
+    ignored = shutil.ignore_patterns("mlflow.db", "mlruns")
+    return shutil.copytree(finished[0], tmp_path / "moved project", ignore=ignored)

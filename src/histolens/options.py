@@ -1,6 +1,9 @@
 """The base of every block of parameters."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+# Kedro splits --params at commas, so there a list of names is written with spaces.
+SPACED = BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)
 
 
 class Options(BaseModel):

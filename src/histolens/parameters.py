@@ -13,6 +13,12 @@ from histolens.models.options import ModelOptions, TrainingOptions
 from histolens.models.zernike_options import ComparisonOptions, ZernikeImageOptions, ZernikeOptions
 from histolens.options import Options
 
+# These name things on this machine. They stay out of records, reports, MLflow and bundles.
+PATH_PARAMETERS = frozenset(
+    {f"data.{name}" for name in ("patches", "nuclei", "concept_table", "checkpoint", "breakhis")}
+    | {"lime.images", "lime.annotations", "lime.stored_classifier"}
+)
+
 
 class DataOptions(Options):
     model_config = ConfigDict(coerce_numbers_to_str=True)
@@ -25,6 +31,7 @@ class DataOptions(Options):
     concept_table: str | None = None
     checkpoint: str | None = None
     breakhis: str | None = None
+    bundle: str | None = None
 
     @model_validator(mode="after")
     def _keep_real_data_from_the_phantom(self) -> Self:

@@ -17,7 +17,7 @@ def register_pipelines() -> dict[str, Pipeline]:
         "zernike_ann": zernike_ann.create_pipeline(),
         "lime_explain": lime_explain.create_pipeline(),
     }
-    everything = Pipeline(own_nodes.values())
+    everything = Pipeline([pipeline.tag(name) for name, pipeline in own_nodes.items()])
     for model in lime_explain.TRAINED_MODELS:
         own_nodes[f"lime_{model}"] = lime_explain.create_pipeline(model)
     pipelines = {

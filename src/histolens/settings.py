@@ -4,9 +4,8 @@ import os
 import warnings
 
 from histolens.runs.configuration import CheckedConfigLoader
-from histolens.runs.outcome import PrintOutcome
+from histolens.runs.outcome import Outcome
 from histolens.runs.session import ReusingSession
-from histolens.runs.tracking import MlflowTracking
 
 # This is medical data. Kedro, MLflow and the Hugging Face client all honour this switch.
 os.environ.setdefault("DO_NOT_TRACK", "1")
@@ -14,7 +13,7 @@ os.environ.setdefault("DO_NOT_TRACK", "1")
 warnings.filterwarnings("ignore", "Option '--pipeline' is deprecated")
 
 SESSION_CLASS = ReusingSession
-HOOKS = (MlflowTracking(), PrintOutcome())
+HOOKS = (Outcome(),)
 DISABLE_HOOKS_FOR_PLUGINS = ("kedro-telemetry",)
 CONFIG_LOADER_CLASS = CheckedConfigLoader
 CONFIG_LOADER_ARGS = {

@@ -1,11 +1,6 @@
 """``kedro run`` as users call it, in a copy of the project, on small made-up files."""
 
-import os
-import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,66 +10,7 @@ import torch
 from mlflow import MlflowClient
 from PIL import Image
 
-from histolens.cohorts.options import PhantomOptions
-from histolens.cohorts.phantom import phantom_patches, phantom_tiles
-
-ROOT = Path(__file__).parents[2]
-SMALL = (
-    "model.backbone=test_resnet,model.pretrained=false,training.epochs=1,"
-    "concepts.windows_per_tile=8,rcv.repetitions=2"
-)
-FILES = "data.patches=patches,data.patches_mpp=0.75,data.nuclei=nuclei,data.nuclei_mpp=0.5"
-ANALYSIS = {"score_concepts", "report_concepts", "show_evidence"}
-
-
-def kedro(project, params="", *options, env="public", pipeline="rcv_analysis", status=0):
-    params = ",".join(filter(None, [SMALL, FILES if env == "public" else "", params]))
-    command = [sys.executable, "-m", "kedro", "run", "--pipeline", pipeline, "--env", env]
-    done = subprocess.run(
-        [*command, "--params", params, *options],
-        cwd=project,
-        env=os.environ | {"PYTHONPATH": str(project / "src"), "MLFLOW_TRACKING_URI": ""},
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    )
-    assert done.returncode == status, done.stdout
-    return done.stdout
-
-
-def built(output):
-    return set(re.findall(r"Building (\w+):", output))
-
-
-def table(project, output, name):
-    return pd.read_csv(project / re.search(rf"data/\S+/{name}\.csv", output)[0])
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    project = tmp_path_factory.mktemp("finished")
-    for name in ("conf", "src"):
-        shutil.copytree(ROOT / name, project / name, ignore=shutil.ignore_patterns("local"))
-    (project / "conf/local").mkdir()
-    shutil.copy(ROOT / "pyproject.toml", project)
-    phantom = PhantomOptions(patients=8, patches_per_patient=16, tiles=12)
-    patches = phantom_patches(phantom)
-    for image, row in zip(patches.images, patches.table.itertuples(), strict=True):
-        path = project / f"patches/{('Normal', 'Tumour')[row.label]}/{row.id}.png"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(image).save(path)
-    (project / "nuclei").mkdir()
-    for tile in phantom_tiles(phantom):
-        Image.fromarray(tile.image).save(project / f"nuclei/{tile.name}.png")
-        np.save(project / f"nuclei/{tile.name}.npy", tile.nuclei.labels)
-    return project, kedro(project)
-
-
-@pytest.fixture
-def project(finished, tmp_path):
-    """A moved copy of a project that has run once."""
-    ignored = shutil.ignore_patterns("mlflow.db", "mlruns")
-    return shutil.copytree(finished[0], tmp_path / "moved project", ignore=ignored)
+from tests.projects import ANALYSIS, built, kedro, results, table
 
 
 def test_an_unchanged_run_builds_nothing_and_is_tracked(finished):
@@ -82,7 +18,7 @@ def test_an_unchanged_run_builds_nothing_and_is_tracked(finished):
     again = kedro(project)
     assert "train_classifier" in built(first)
     assert not built(again)
-    assert again.partition("Classifier:")[2] == first.partition("Classifier:")[2] != ""
+    assert results(again) == results(first)
 
     client = MlflowClient(f"sqlite:///{project / 'mlflow.db'}")
     newer, older = client.search_runs(client.get_experiment_by_name("histolens").experiment_id)
@@ -93,6 +29,7 @@ def test_an_unchanged_run_builds_nothing_and_is_tracked(finished):
         scores.loc[("layer2", "area"), "br"]
     )
     assert {"accuracy", "r2.area", "tcav.area", "br.area"} <= newer.data.metrics.keys()
+    assert newer.data.tags["model.classifier"] == older.data.tags["model.classifier"]
     assert newer.data.params["training.epochs"] == "1"
     assert newer.data.tags["version.classifier"] == older.data.tags["kedro_run"]
 
@@ -103,11 +40,11 @@ def test_an_analysis_parameter_never_retrains_and_going_back_is_free(project, fi
     assert "rcv.direction changed from pattern to regression" in changed
     back = kedro(project)
     assert not built(back)
-    assert back.partition("Outputs")[2] == finished[1].partition("Outputs")[2]
+    assert results(back) == results(finished[1])
 
 
 def test_retraining_rebuilds_the_scores_unless_the_old_version_is_asked_for(project):
-    (old,) = (project / "data/06_models/classifier.safetensors").iterdir()
+    (old,) = (project / "data/06_models/classifier.safetensors").glob("2*")
     assert built(kedro(project, "training.epochs=2")) >= {"train_classifier", *ANALYSIS}
     assert not built(
         kedro(project, "training.epochs=3", "--load-versions", f"classifier:{old.name}")
@@ -160,9 +97,10 @@ def test_the_users_own_model_and_concepts(project):
     assert "the code of own changed" in kedro(project, own, "--to-nodes", "measure_concepts")
 
 
-def test_the_phantom_needs_no_files(project):
-    phantom = "phantom.patients=8,phantom.patches_per_patient=16,phantom.tiles=4"
-    assert "(synthetic data)" in kedro(project, phantom, env="local")
+def test_feature_engineering_does_what_it_has_files_for(project):
+    assert "Leaving out all that needs data.breakhis" in kedro(
+        project, pipeline="feature_engineering"
+    )
 
 
 @pytest.mark.parametrize(

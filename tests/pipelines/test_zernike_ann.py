@@ -66,7 +66,7 @@ def test_the_summary_has_every_method_and_its_verdicts(outputs):
     assert float(rows["choice among all"]["balanced accuracy"]) > 0.9
     assert rows["majority class"]["95 % interval"] == "0.50–0.50"
     assert summary["metrics"]["zernike.local.by_case.accuracy"] > 0.9
-    findings = " ".join(summary["findings"])
+    findings = json.dumps([summary["conclusions"], summary["findings"]], ensure_ascii=False)
     assert "Local Zernike. Better than chance" in findings
     assert "At 40×" in findings
     assert "12 images have the same pixels" in findings

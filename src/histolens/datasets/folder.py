@@ -6,12 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from kedro_datasets._typing import ImagePreview
+
 from histolens.datasets.versioned import AtomicDataset
 from histolens.progress import track
 
 
 class FolderDataset(AtomicDataset[dict[str, Any]]):
     """Takes each file's name with its bytes, or a function that makes them. Loads as paths."""
+
+    always_holds = ("pixels", "names")
 
     def write(self, content: dict[str, bytes | Callable[[], bytes]], path: Path) -> None:
         def write_one(name: str) -> None:
@@ -24,3 +28,9 @@ class FolderDataset(AtomicDataset[dict[str, Any]]):
 
     def read(self, path: Path) -> dict[str, Path]:
         return {file.name: file for file in sorted(path.iterdir())}
+
+    def preview(self) -> ImagePreview:
+        from histolens.datasets.previews import contact_sheet
+
+        pictures = [file for file in self.load().values() if file.suffix in (".png", ".jpg")]
+        return contact_sheet(pictures[:6], 2, 450)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kedro.io import Version
+from kedro_datasets._typing import ImagePreview, JSONPreview, TablePreview
 
 from histolens.datasets.versioned import AtomicDataset
 
@@ -26,6 +27,9 @@ class JsonDataset(AtomicDataset[Any]):
     def read(self, path: Path) -> Any:
         return json.loads(path.read_text())
 
+    def preview(self) -> JSONPreview:
+        return JSONPreview(json.dumps(self.load()))
+
 
 class TableDataset(AtomicDataset["pd.DataFrame"]):
     """Parquet, which keeps types, and beside it a CSV copy for people."""
@@ -40,6 +44,10 @@ class TableDataset(AtomicDataset["pd.DataFrame"]):
         import pandas as pd
 
         return pd.read_parquet(path)
+
+    def preview(self, nrows: int = 30) -> TablePreview:
+        corner = self.load().iloc[:nrows, :40].to_json(orient="split", double_precision=3)
+        return TablePreview(json.loads(corner))
 
 
 class ArraysDataset(AtomicDataset["dict[str, np.ndarray]"]):
@@ -56,6 +64,8 @@ class ArraysDataset(AtomicDataset["dict[str, np.ndarray]"]):
 
 
 class ImageSetDataset(AtomicDataset["ImageSet"]):
+    always_holds = ("pixels",)
+
     def write(self, content: ImageSet, path: Path) -> None:
         content.save(path)
 
@@ -63,6 +73,14 @@ class ImageSetDataset(AtomicDataset["ImageSet"]):
         from histolens.cohorts.image_set import ImageSet
 
         return ImageSet.load(path)
+
+    def preview(self) -> ImagePreview:
+        from PIL import Image
+
+        from histolens.datasets.previews import contact_sheet
+
+        images = self.load().images
+        return contact_sheet([*map(Image.fromarray, images[:: len(images) // 24 + 1])], 6, 96)
 
 
 class ClassifierDataset(AtomicDataset["Classifier"]):
@@ -88,12 +106,19 @@ class ClassifierDataset(AtomicDataset["Classifier"]):
 
 
 class FiguresDataset(AtomicDataset["dict[str, Any]"]):
-    """A folder with a PNG for each named Matplotlib figure. Loading gives the files' paths."""
+    """A folder with a PNG and a PDF of each named Matplotlib figure. Loads as the PNGs' paths."""
 
     def write(self, content: dict[str, Figure], path: Path) -> None:
         path.mkdir()
         for name, figure in content.items():
             figure.savefig(path / f"{name}.png", dpi=130)
+            # Without a date, the same figure has the same bytes.
+            figure.savefig(path / f"{name}.pdf", dpi=300, metadata={"CreationDate": None})
 
     def read(self, path: Path) -> dict[str, Path]:
         return {file.stem: file for file in sorted(path.glob("*.png"))}
+
+    def preview(self) -> ImagePreview:
+        from histolens.datasets.previews import contact_sheet
+
+        return contact_sheet(list(self.load().values()), 1, 900)

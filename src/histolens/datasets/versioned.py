@@ -11,12 +11,14 @@ from kedro.io import AbstractVersionedDataset, DatasetError, Version
 
 Content = TypeVar("Content")
 _FORMAT_FILE = "format.json"
+_DEFAULT_FILE = ".last-used"
 
 
 class AtomicDataset(AbstractVersionedDataset[Content, Content], Generic[Content]):
     """Stored at ``filepath/<version>/<name>``, beside a file that states the format."""
 
     format_version: ClassVar[int] = 1
+    always_holds: ClassVar[tuple[str, ...]] = ()
 
     def __init__(
         self, filepath: str, version: Version | None = None, metadata: dict[str, Any] | None = None
@@ -41,6 +43,24 @@ class AtomicDataset(AbstractVersionedDataset[Content, Content], Generic[Content]
     def pin(self, version: str) -> None:
         """Load this version from now on, whichever is the latest."""
         self._version = Version(version, self._version.save if self._version else None)
+
+    @property
+    def holds(self) -> list[str]:
+        """What decides whether a bundle carries it; the catalog adds to it in ``metadata``."""
+        return [*self.always_holds, *(self.metadata or {}).get("holds", [])]
+
+    def make_default(self, version: str) -> None:
+        """Have kedro-viz and notebooks load this version, though newer ones may exist."""
+        Path(self._filepath, _DEFAULT_FILE).write_text(version)
+
+    def resolve_load_version(self) -> str | None:
+        marker = Path(self._filepath, _DEFAULT_FILE)
+        default = marker.read_text() if marker.exists() and not self.pinned_version else None
+        return (
+            default
+            if default and self.path_of(default).exists()
+            else super().resolve_load_version()
+        )
 
     def save(self, data: Content) -> None:
         path = Path(self._get_save_path())

@@ -1,11 +1,11 @@
 """Parameters of the concept analysis."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, field_validator
 
 from histolens.models.options import Precision
-from histolens.options import Options
+from histolens.options import SPACED, Options
 
 Pooling = Literal["mean", "flatten"]
 Direction = Literal["pattern", "regression"]
@@ -32,7 +32,7 @@ class RelevanceOptions(Options):
 
 
 class RcvOptions(RelevanceOptions):
-    layers: tuple[str, ...] | None = Field(None, min_length=1)
+    layers: Annotated[tuple[str, ...] | None, SPACED] = Field(None, min_length=1)
     main_layer: str | None = None
     test_patches: int = Field(1_500, ge=2)
     test_class: Literal["both", "positive", "negative"] = "both"

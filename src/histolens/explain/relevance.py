@@ -25,6 +25,7 @@ from histolens.explain.result import Relevance
 from histolens.explain.space import flattened_space, pooled_space
 from histolens.explain.verdicts import judged_scores
 from histolens.models.cnn import CnnClassifier
+from histolens.models.hardware import keeping_freed_memory
 from histolens.progress import track
 
 MAX_INPUTS = {"mean": 200_000, "flatten": 10_000}
@@ -82,7 +83,8 @@ def concept_relevance(
     )
     probe = Probe(model, layers, target)
     probe.choose_precision(settings.precision, test_inputs)
-    return _analyse(probe, concept_inputs, design, test_inputs, patients, settings)
+    with keeping_freed_memory():
+        return _analyse(probe, concept_inputs, design, test_inputs, patients, settings)
 
 
 def _checked_inputs(inputs: Any, name: str, options: RelevanceOptions) -> Inputs:

@@ -1,10 +1,10 @@
 """The built-in concepts, and the parameters for measuring concepts."""
 
-from typing import Literal, get_args
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
-from histolens.options import Options
+from histolens.options import SPACED, Options
 
 NuclearConcept = Literal[
     "area",
@@ -25,7 +25,10 @@ PAPER_CONCEPTS = NUCLEAR_CONCEPTS[:6]
 
 
 class ConceptOptions(Options):
-    names: tuple[Literal[NuclearConcept, ImageConcept], ...] = (*PAPER_CONCEPTS, "density")
+    names: Annotated[tuple[Literal[NuclearConcept, ImageConcept], ...], SPACED] = (
+        *PAPER_CONCEPTS,
+        "density",
+    )
     functions: dict[str, str] = {}
     find_nuclei: bool = False
     windows_per_tile: int = Field(50, ge=1, le=5_000)

@@ -1,8 +1,16 @@
 """The device to compute on, and the precision that is fast there."""
 
+import ctypes
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from histolens.models.options import Precision
+
+# The numbers of glibc's mallopt settings, and the largest block that it will keep on its heap.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _LARGEST_HEAP_BLOCK = -1, -3, 2**25
 
 
 def best_device() -> torch.device:
@@ -20,3 +28,21 @@ def uses_bfloat16(device: torch.device, precision: Precision) -> bool:
 
 def autocast(device: torch.device, enabled: bool) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+
+
+@contextmanager
+def keeping_freed_memory() -> Iterator[None]:
+    """Stop glibc from handing each batch's memory back to the kernel, only to fault it in again.
+
+    Afterwards its thresholds are those that it reaches by itself once large blocks are in use.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        yield
+        return
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_MMAP_THRESHOLD, _LARGEST_HEAP_BLOCK)
+    libc.mallopt(_TRIM_THRESHOLD, 2**30)
+    try:
+        yield
+    finally:
+        libc.mallopt(_TRIM_THRESHOLD, 2 * _LARGEST_HEAP_BLOCK)

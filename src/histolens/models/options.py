@@ -1,10 +1,10 @@
 """Parameters of the CNN and of its training."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from histolens.options import Options
+from histolens.options import SPACED, Options
 
 Precision = Literal["auto", "float32"]
 Augmentation = Literal["flips", "turns", "shift", "colour", "stain"]
@@ -30,9 +30,14 @@ class TrainingOptions(Options):
     epochs: int = Field(8, ge=1)
     batch_size: int = Field(64, ge=2)
     optimiser: Literal["adamw", "nesterov"] = "adamw"
-    learning_rate: float = Field(1e-3, gt=0)
+    learning_rate: float = Field(5e-4, gt=0)
     schedule: Literal["one_cycle", "constant"] = "one_cycle"
     weight_decay: float = Field(0.05, ge=0)
-    augmentations: tuple[Augmentation, ...] = ("flips", "turns", "shift", "stain")
+    augmentations: Annotated[tuple[Augmentation, ...], SPACED] = (
+        "flips",
+        "turns",
+        "shift",
+        "stain",
+    )
     precision: Precision = "auto"
     seed: int = Field(0, ge=0)

@@ -17,7 +17,7 @@ from histolens.cohorts.image_set import ImageSet
 from histolens.errors import InputError
 from histolens.models.augmentation import augment
 from histolens.models.cnn import CnnClassifier
-from histolens.models.hardware import autocast, uses_bfloat16
+from histolens.models.hardware import autocast, keeping_freed_memory, uses_bfloat16
 from histolens.models.networks import log_odds
 from histolens.models.options import TrainingOptions
 from histolens.progress import track
@@ -71,17 +71,19 @@ def train_epochs(
     for epoch in range(1, options.epochs + 1):
         network.train()
         totals = torch.zeros(2, device=device)
-        for batch in track(np.array_split(rng.permutation(rows), steps), f"Epoch {epoch}", steps):
-            inputs = classifier.preprocessing(patches.images[batch], device, jitter)
-            truth = torch.from_numpy(labels[batch]).to(device)
-            with autocast(device, bfloat16):
-                logits = log_odds(network(inputs), classifier.options.target)
-            loss = binary_cross_entropy_with_logits(logits, truth)
-            loss.backward()
-            optimiser.step()
-            optimiser.zero_grad()
-            schedule.step()
-            totals += torch.stack([loss.detach() * len(batch), ((logits > 0) == truth).sum()])
+        batches = np.array_split(rng.permutation(rows), steps)
+        with keeping_freed_memory():
+            for batch in track(batches, f"Epoch {epoch}", steps):
+                inputs = classifier.preprocessing(patches.images[batch], device, jitter)
+                truth = torch.from_numpy(labels[batch]).to(device)
+                with autocast(device, bfloat16):
+                    logits = log_odds(network(inputs), classifier.options.target)
+                loss = binary_cross_entropy_with_logits(logits, truth)
+                loss.backward()
+                optimiser.step()
+                optimiser.zero_grad()
+                schedule.step()
+                totals += torch.stack([loss.detach() * len(batch), ((logits > 0) == truth).sum()])
         network.eval()
         mean_loss, accuracy = (totals / len(rows)).tolist()
         yield {"train_loss": mean_loss, "train_accuracy": accuracy}

@@ -8,31 +8,35 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from histolens.cohorts.image_set import ImageSet
 from histolens.models.metrics import calibration_table, classification_quality
 from histolens.reporting.style import GREY, new_figure
-from histolens.reporting.summary import Summary
+from histolens.reporting.summary import Summary, class_in_words
 
 
 def classifier_summary(predictions: pd.DataFrame, patches: ImageSet) -> Summary:
     labels, probabilities = predictions["label"].to_numpy(), predictions["probability"].to_numpy()
     quality = classification_quality(labels, probabilities, patches.patients)
-    findings = [
+    unit = (
         "Patients are unknown, so the interval is per patch and too narrow."
         if patches.patients is None
-        else f"The interval is over {len(set(patches.patients))} patients.",
-        *patches.notes,
-    ]
-    if quality["accuracy_low"] <= quality["majority_accuracy"]:
-        findings.insert(0, "This classifier is not clearly better than always naming one class.")
+        else f"The interval is over {len(set(patches.patients))} patients."
+    )
+    chance = quality["accuracy_low"] <= quality["majority_accuracy"]
+    text = (
+        f"The classifier is right on {quality['accuracy']:.0%} of the test patches "
+        f"({quality['accuracy_low']:.0%} to {quality['accuracy_high']:.0%}), which is "
+        f"{'not clearly ' if chance else ''}better than always naming one class."
+    )
     row = [
         f"{quality['accuracy']:.1%}",
         f"{quality['accuracy_low']:.1%} to {quality['accuracy_high']:.1%}",
         *(f"{quality[name]:.3f}" for name in ("auc", "calibration_error", "brier")),
     ]
-    negative, positive = patches.class_names
+    negative, positive = map(class_in_words, patches.class_names)
     return {
         "title": f"Classifier: {positive} against {negative}, {len(labels)} test patches",
         "header": ["accuracy", "95 % interval", "AUC", "calibration error", "Brier score"],
         "rows": [row],
-        "findings": findings,
+        "conclusions": [{"text": text, "trust": " ".join([unit, *patches.notes])}],
+        "findings": [unit, *patches.notes],
         "metrics": quality,
     }
 

@@ -54,10 +54,11 @@ def lime_summary(images: pd.DataFrame, relations: pd.DataFrame, model: Explained
         for row in images.head(_MOST_ROWS).to_dict("records")
     ]
     counted = Counter(line for lines in images["cautions"] for line in lines.splitlines())
-    findings = model["cautions"] + [
+    doubts = model["cautions"] + [
         text if count == len(images) else f"For {count} of {len(images)}: {text}"
         for text, count in counted.items()
     ]
+    findings = list(doubts)
     if len(images) > _MOST_ROWS:
         findings.append(f"The first {_MOST_ROWS} of {len(images)} images are shown.")
     if "deletion_gain" in images:
@@ -79,6 +80,15 @@ def lime_summary(images: pd.DataFrame, relations: pd.DataFrame, model: Explained
         "title": f"LIME: {model['title']}" + (" (synthetic data)" if model["synthetic"] else ""),
         "header": [header for header, _ in columns.values()],
         "rows": rows,
+        "conclusions": [
+            {
+                "text": f"In {(images['clear'] > 0).sum()} of the {len(images)} images explained, "
+                "some regions clearly move the prediction.",
+                "trust": " ".join(
+                    ["Each picture explains one prediction, not the model.", *doubts]
+                ),
+            }
+        ],
         "findings": findings,
         "metrics": {f"lime.{model['name']}.{key}": float(value) for key, value in metrics.items()},
     }

@@ -24,6 +24,10 @@ _METRIC_NAMES = {
     BEST_OF_ALL: "best_of_all",
     MAJORITY: "majority",
 }
+_TRUST = {
+    BY_CASE: "Every image was scored by a model that never saw its patient.",
+    BY_IMAGE: "Patients are unknown, so this may reflect recognising them rather than the disease.",
+}
 
 
 def _metrics(scores: pd.DataFrame, accuracies: dict[str, float]) -> dict[str, float]:
@@ -76,12 +80,14 @@ def zernike_summary(
         "title": f"Zernike: {positive} against {negative}, {len(images)} images, split {split}",
         "header": list(table.columns),
         "rows": table.to_numpy().tolist(),
+        "conclusions": [
+            {
+                "text": f"{name[0].upper()}{name[1:]}. {verdict(scores, name)[1]}",
+                "trust": _TRUST[split] + _by_magnification(scores, name),
+            }
+            for name in judged
+        ],
         "findings": [
-            *(
-                f"{name[0].upper()}{name[1:]}. {verdict(scores, name)[1]}"
-                + _by_magnification(scores, name)
-                for name in judged
-            ),
             f"The paper's own 70/15/15 split by image: {accuracies['test']:.1%} test accuracy.",
             *_leak_findings(leaks, duplicates),
         ],

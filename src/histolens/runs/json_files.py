@@ -1,4 +1,4 @@
-"""Small JSON files that are replaced in one step."""
+"""Small files that are replaced in one step."""
 
 import json
 import uuid
@@ -7,10 +7,14 @@ from typing import Any
 
 
 def write_json(path: Path, content: Any) -> None:
+    write_text(path, json.dumps(content))
+
+
+def write_text(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".unfinished-{uuid.uuid4().hex}")
     try:
-        draft.write_text(json.dumps(content))
+        draft.write_text(text, "utf-8")
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

@@ -1,58 +1,58 @@
-"""What a run ends with: its result tables, and where its outputs are."""
+"""What a run ends with: its report, its result tables, where its outputs are, and tracking."""
 
 import os
+import time
 from pathlib import Path
+from typing import Any
 
-import rich
 from kedro.framework.hooks import hook_impl
-from kedro.io import CatalogProtocol
 from kedro.pipeline import Pipeline
-from rich import box
-from rich.table import Column, Table
-from rich.text import Text
 
-from histolens.datasets.stored import FiguresDataset
-from histolens.reporting.summary import Summary
-from histolens.runs.runner import stored_datasets
+from histolens.reporting.terminal import print_table, say
+from histolens.runs.manifest import Manifest, all_manifests, find_manifest
+from histolens.runs.report import write_report
+from histolens.runs.tracking import track_run
 
 
-def output_paths(pipeline: Pipeline, catalog: CatalogProtocol) -> dict[str, Path]:
-    """Where each dataset that this run built or reused lies, upstream ones first."""
-    datasets = stored_datasets([name for node in pipeline.nodes for name in node.outputs], catalog)
-    return {name: d.path_of(d.pinned_version) for name, d in datasets.items() if d.pinned_version}
+class Outcome:
+    """Tracks a run only when it ends, so a killed run never shows as finished or running."""
+
+    @hook_impl
+    def before_pipeline_run(self) -> None:
+        self._started = time.time()
+
+    @hook_impl
+    def after_pipeline_run(self, run_params: dict[str, Any], pipeline: Pipeline) -> None:
+        project = Path(run_params["project_path"])
+        manifest = find_manifest(project, run_params["run_id"])
+        write_report(manifest, project)
+        track_run(manifest, project, self._started)
+        _print_summaries(manifest, project)
+        _print_outputs(manifest, project, pipeline.outputs())
+
+    @hook_impl
+    def on_pipeline_error(self, run_params: dict[str, Any]) -> None:
+        project = Path(run_params["project_path"])
+        # On a full disk there is no manifest to log.
+        for manifest in all_manifests(project):
+            if manifest.id == run_params["run_id"]:
+                track_run(manifest, project, self._started)
 
 
-def summaries(pipeline: Pipeline, catalog: CatalogProtocol) -> list[Summary]:
-    paths = output_paths(pipeline, catalog).items()
-    return [
-        catalog.load(name) for name, path in paths if name.endswith("_summary") and path.exists()
-    ]
+def _print_summaries(manifest: Manifest, project: Path) -> None:
+    for summary in manifest.summaries(project).values():
+        say(f"\n{summary['title']}", "bold")
+        print_table(summary["header"], summary["rows"])
+        for line in (*(found["text"] for found in summary["conclusions"]), *summary["findings"]):
+            say(line)
 
 
-def figure_folders(pipeline: Pipeline, catalog: CatalogProtocol) -> dict[str, Path]:
-    paths = output_paths(pipeline, catalog).items()
-    return {name: path for name, path in paths if isinstance(catalog.get(name), FiguresDataset)}
-
-
-class PrintOutcome:
-    @hook_impl(trylast=True)
-    def after_pipeline_run(self, pipeline: Pipeline, catalog: CatalogProtocol) -> None:
-        console = rich.get_console()
-        for summary in summaries(pipeline, catalog):
-            console.print(Text(f"\n{summary['title']}", "bold"), soft_wrap=True)
-            columns = [Column(Text(name)) for name in summary["header"]]
-            table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-            for row in summary["rows"]:
-                table.add_row(*map(Text, row))
-            # Folding a number or a verdict would be worse than a long line.
-            table.width = console.measure(table, options=console.options.update_width(400)).maximum
-            console.print(table, crop=False)
-            for finding in summary["findings"]:
-                console.print(Text(finding), soft_wrap=True)
-        last = {name for name in pipeline.outputs() if not name.endswith("_summary")}
-        console.print(Text("\nOutputs", "bold"))
-        for name, path in output_paths(pipeline, catalog).items():
-            if path.parents[2].name in ("06_models", "08_reporting") or name in last:
-                shown = path.with_suffix(".csv") if path.suffix == ".parquet" else path
-                console.print(Text(f"  {os.path.relpath(shown)}"), soft_wrap=True)
-        console.print(Text("Research software, not a diagnostic device."))
+def _print_outputs(manifest: Manifest, project: Path, last: set[str]) -> None:
+    say("\nOutputs", "bold")
+    for name, stored in manifest.datasets.items():
+        final = name in last and not name.endswith("_summary")
+        if final or Path(stored.filepath).parts[1] in ("06_models", "08_reporting"):
+            path = stored.path.with_suffix(".csv") if stored.kind == "TableDataset" else stored.path
+            say(f"  {os.path.relpath(project / path)}")
+    say(f"\nReport: {os.path.relpath(manifest.report_in(project))}", "bold")
+    say("Research software, not a diagnostic device.")

@@ -2,13 +2,17 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import StringConstraints
 
 from histolens.errors import InputError, listing
 from histolens.runs.content import digest_of
 from histolens.runs.json_files import read_json, write_json
 
 FORMAT_VERSION = 1
+# Records also come from other people, so no name in one may lead out of its folder.
+Name = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,7 @@ class Record:
     """Written after a node's outputs, which all have this `version`, so it proves them whole."""
 
     ingredients: Ingredients
-    version: str
+    version: Name
     input_versions: dict[str, str]
     output_digests: dict[str, str]
 
@@ -53,18 +57,21 @@ class RecordStore:
 
     def matching(self, node: str, ingredients: Ingredients) -> list[Record]:
         """The records of these very ingredients, newest first."""
-        return self._read(node, f"*_{self._key(ingredients)}.json")
+        return list(self._read(f"{node}/*_{self._key(ingredients)}.json").values())
 
     def history(self, node: str) -> list[Record]:
-        return self._read(node, "*_*.json")
+        return list(self._read(f"{node}/*_*.json").values())
 
-    def _read(self, node: str, pattern: str) -> list[Record]:
-        records = []
-        for path in sorted((self._folder / node).glob(pattern), reverse=True):
+    def everything(self) -> dict[Path, Record]:
+        return self._read("*/*_*.json")
+
+    def _read(self, pattern: str) -> dict[Path, Record]:
+        records = {}
+        for path in sorted(self._folder.glob(pattern), reverse=True):
             if stored := read_json(path):
                 if stored.pop("format") > FORMAT_VERSION:
                     raise InputError(f"{path} was stored by a newer histolens. Upgrade to use it.")
-                records.append(Record(Ingredients(**stored.pop("ingredients")), **stored))
+                records[path] = Record(Ingredients(**stored.pop("ingredients")), **stored)
         return records
 
     @staticmethod

@@ -2,9 +2,11 @@
 
 import logging
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection
+from dataclasses import replace
+from importlib.metadata import version as package_version
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from kedro.io import CatalogProtocol
 from kedro.pipeline import Pipeline
@@ -18,13 +20,14 @@ from histolens.datasets.source import SourceDataset
 from histolens.datasets.versioned import AtomicDataset
 from histolens.errors import InputError, listing
 from histolens.options import Options
-from histolens.parameters import flatten
+from histolens.parameters import PATH_PARAMETERS, flatten
 from histolens.runs.code import code_digests
 from histolens.runs.content import content_digest
+from histolens.runs.manifest import STATE_FOLDER, Manifest, StoredVersion, find_manifest
+from histolens.runs.planning import quick_nodes_first, stored_datasets, with_sources, without
 from histolens.runs.records import Ingredients, Record, RecordStore
 
-# Nodes with this tag wait until no other can run, so that bad input is found before long work.
-SLOW = "slow"
+_PACKAGES = ("histolens", "kedro", "numpy", "scikit-image", "scikit-learn", "timm", "torch")
 
 logger = logging.getLogger(__name__)
 
@@ -32,11 +35,13 @@ logger = logging.getLogger(__name__)
 class ReusingRunner(SequentialRunner):
     """Keys each node on its code, its parameters and the content of its inputs."""
 
-    def __init__(self, state_folder: Path) -> None:
+    def __init__(self, project: Path, pipelines: list[str], env: str) -> None:
         super().__init__()
-        self._records = RecordStore(state_folder / "records")
-        self._digest_cache = state_folder / "digests"
+        self._project, self._pipelines, self._env = project, pipelines, env
+        self._records = RecordStore(project / STATE_FOLDER / "records")
         self._digests: dict[str, str | None] = {}
+        self._used: dict[str, Record] = {}
+        self._unsent: set[str] = set()
 
     def _run(
         self,
@@ -45,38 +50,69 @@ class ReusingRunner(SequentialRunner):
         hook_manager: PluginManager | None = None,
         run_id: str | None = None,
     ) -> None:
-        pipeline = self._settle_pinned(pipeline, catalog)
-        _check_sources(pipeline, catalog)
-        for node in _quick_nodes_first(pipeline):
-            ingredients = self._ingredients(node, catalog)
-            matching = self._records.matching(node.name, ingredients)
-            if record := next((r for r in matching if self._adopt(r, node, catalog)), None):
-                logger.info("Reusing %s from %s", node.name, record.version)
-                continue
-            reason = "its stored output is missing or altered" if matching else None
-            logger.info("Building %s: %s", node.name, reason or self._reason(node, ingredients))
-            Task(node, catalog, is_async=False, hook_manager=hook_manager, run_id=run_id).execute()
-            self._record(node, ingredients, catalog)
+        bundle = catalog.load("params:data.bundle")
+        imported = find_manifest(self._project, bundle) if bundle else None
+        fixed = _fixed_by_the_sender(imported) if imported else {}
+        status: Literal["finished", "failed"] = "failed"
+        try:
+            needed = without(pipeline, {n for n in pipeline.nodes if self._take_pinned(n, catalog)})
+            may_skip = self._pipelines in (["all"], ["feature_engineering"])
+            for node in quick_nodes_first(with_sources(needed, catalog, set(fixed), may_skip)):
+                if imported and node.name in fixed:
+                    self._take_imported(node, fixed[node.name], imported, catalog)
+                elif not self._reuse(
+                    node, ingredients := self._ingredients(node, catalog), catalog
+                ):
+                    Task(node, catalog, False, hook_manager, run_id).execute()
+                    self._record(node, ingredients, catalog)
+            status = "finished"
+        finally:
+            self._write_manifest(str(run_id), status, catalog)
 
-    def _settle_pinned(self, pipeline: Pipeline, catalog: CatalogProtocol) -> Pipeline:
-        """Take the versions that the user asked for, and drop the work that only leads to them."""
-        pinned = set()
-        for node in pipeline.nodes:
-            for name, dataset in stored_datasets(node.outputs, catalog).items():
-                if (version := dataset.pinned_version) and node not in pinned:
-                    records = [r for r in self._records.history(node.name) if r.version == version]
-                    if not records or not self._adopt(records[0], node, catalog):
-                        known = listing(dataset.list_versions(full_path=False)) or "none"
-                        raise InputError(
-                            f"{name} has no intact version {version}. It has: {known}."
-                        )
-                    pinned.add(node)
-        needed, kept = set(pipeline.outputs()), []
-        for node in reversed(pipeline.nodes):
-            if node not in pinned and (not node.outputs or needed & set(node.outputs)):
-                kept.append(node)
-                needed |= set(node.inputs)
-        return Pipeline(kept)
+    def _take_pinned(self, node: Node, catalog: CatalogProtocol) -> bool:
+        """Take the version that ``--load-versions`` asks for, with its node's other outputs."""
+        for name, dataset in stored_datasets(node.outputs, catalog).items():
+            if version := dataset.pinned_version:
+                records = [r for r in self._records.history(node.name) if r.version == version]
+                if not records or not self._adopt(records[0], node, catalog):
+                    known = listing(dataset.list_versions(full_path=False)) or "none"
+                    raise InputError(f"{name} has no intact version {version}. It has: {known}.")
+                return True
+        return False
+
+    def _take_imported(
+        self, node: Node, sent: Record, imported: Manifest, catalog: CatalogProtocol
+    ) -> None:
+        ingredients = self._ingredients(node, catalog)
+        given = {name: digest for name, digest in ingredients.inputs.items() if digest}
+        as_asked = replace(sent.ingredients, parameters=ingredients.parameters)
+        as_asked = replace(as_asked, inputs=sent.ingredients.inputs | given)
+        if changes := as_asked.changes_since(sent.ingredients):
+            raise InputError(
+                f"{node.name} needs data that the bundle does not carry, so it cannot be run "
+                f"again, but {listing(changes, 4)}. Undo that, or ask the sender to run it."
+            )
+        self._unsent |= set(node.outputs) - imported.datasets.keys()
+        if not self._adopt(sent, node, catalog, self._unsent):
+            raise InputError(f"The imported outputs of {node.name} are damaged. Import them again.")
+        logger.info("Taking %s from the bundle", node.name)
+
+    def _reuse(self, node: Node, ingredients: Ingredients, catalog: CatalogProtocol) -> bool:
+        """Reuse the node's outputs, or else say why it has to be built."""
+        matching = self._records.matching(node.name, ingredients)
+        if record := next((r for r in matching if self._adopt(r, node, catalog)), None):
+            logger.info("Reusing %s from %s", node.name, record.version)
+            return True
+        if unsent := self._unsent & set(node.inputs):
+            raise InputError(f"{node.name} needs {listing(unsent)}, which the bundle lacks.")
+        changes = [
+            ingredients.changes_since(r.ingredients) for r in self._records.history(node.name)
+        ]
+        nearest = min(changes, key=len, default=["it has not been built before"])
+        logger.info(
+            "Building %s: %s", node.name, listing(nearest, 4) or "its output is missing or altered"
+        )
+        return False
 
     def _ingredients(self, node: Node, catalog: CatalogProtocol) -> Ingredients:
         code = code_digests(getattr(node.func, "func", node.func).__module__)
@@ -85,7 +121,7 @@ class ReusingRunner(SequentialRunner):
         for name in node.inputs:
             if name.startswith("params:") or name == "parameters":
                 value = catalog.load(name)
-                parameters |= flatten({name.removeprefix("params:"): to_jsonable_python(value)})
+                parameters |= _without_paths({name.removeprefix("params:"): value})
                 for path in value.user_code() if isinstance(value, Options) else []:
                     code |= code_digests(path.partition(":")[0])
             else:
@@ -94,30 +130,36 @@ class ReusingRunner(SequentialRunner):
                 inputs[name] = self._digests[name]
         return Ingredients(code, parameters, inputs)
 
+    def _digest(self, path: Path) -> str:
+        return content_digest(path, self._project / STATE_FOLDER / "digests")
+
     def _current_digest(self, name: str, dataset: Any) -> str | None:
         if isinstance(dataset, SourceDataset):
-            return content_digest(dataset.path, self._digest_cache) if dataset.path else None
+            return self._digest(dataset.path) if dataset.path else None
         if not isinstance(dataset, AtomicDataset):
             return uuid.uuid4().hex  # nothing is known about its content, so it is always new
         if not dataset.exists():
             raise InputError(f"{name} has not been built. Run its whole pipeline first.")
         version = str(dataset.resolve_load_version())
         dataset.pin(version)
-        return content_digest(dataset.path_of(version), self._digest_cache)
+        return self._digest(dataset.path_of(version))
 
-    def _adopt(self, record: Record, node: Node, catalog: CatalogProtocol) -> bool:
+    def _adopt(
+        self, record: Record, node: Node, catalog: CatalogProtocol, unsent: Collection[str] = ()
+    ) -> bool:
         """Use a record's outputs for this run, if they are all as they were written."""
         datasets = stored_datasets(node.outputs, catalog)
         if not set(node.outputs) == datasets.keys() == record.output_digests.keys():
             return False
+        datasets = {name: dataset for name, dataset in datasets.items() if name not in unsent}
         for name, dataset in datasets.items():
             path = dataset.path_of(record.version)
-            digest = content_digest(path, self._digest_cache) if path.exists() else None
-            if digest != record.output_digests[name]:
+            if not path.exists() or self._digest(path) != record.output_digests[name]:
                 return False
         for dataset in datasets.values():
             dataset.pin(record.version)
         self._digests |= record.output_digests
+        self._used[node.name] = record
         return True
 
     def _record(self, node: Node, ingredients: Ingredients, catalog: CatalogProtocol) -> None:
@@ -126,47 +168,59 @@ class ReusingRunner(SequentialRunner):
             return
         digests = {name: str(self._current_digest(name, data)) for name, data in outputs.items()}
         self._digests |= digests
-        version = settled_versions(node.outputs, catalog)[node.outputs[0]]
-        inputs = settled_versions(node.inputs, catalog)
-        self._records.add(node.name, Record(ingredients, version, inputs, digests))
+        inputs = {
+            n: str(d.pinned_version) for n, d in stored_datasets(node.inputs, catalog).items()
+        }
+        version = str(outputs[node.outputs[0]].pinned_version)
+        self._used[node.name] = Record(ingredients, version, inputs, digests)
+        self._records.add(node.name, self._used[node.name])
 
-    def _reason(self, node: Node, ingredients: Ingredients) -> str:
-        changes = [
-            ingredients.changes_since(r.ingredients) for r in self._records.history(node.name)
-        ]
-        nearest = min(changes, key=len, default=["it has not been built before"])
-        return listing(nearest, 4)
+    def _write_manifest(
+        self, run_id: str, status: Literal["finished", "failed"], catalog: CatalogProtocol
+    ) -> None:
+        versions = {}
+        for name, dataset in stored_datasets(self._digests, catalog).items():
+            if (version := dataset.pinned_version) and name not in self._unsent:
+                versions[name] = StoredVersion(
+                    filepath=dataset.path_of(version)
+                    .parents[1]
+                    .relative_to(self._project)
+                    .as_posix(),
+                    version=version,
+                    kind=type(dataset).__name__,
+                    holds=dataset.holds,
+                )
+                if status == "finished":
+                    dataset.make_default(version)
+        # A pinned version was made with its own parameters, whatever this run was given.
+        parameters = _without_paths(catalog.load("parameters"))
+        for record in self._used.values():
+            parameters |= record.ingredients.parameters
+        Manifest(
+            id=run_id,
+            status=status,
+            pipelines=self._pipelines,
+            env=self._env,
+            parameters=parameters,
+            datasets=versions,
+            nodes=self._used,
+            packages={name: package_version(name) for name in _PACKAGES},
+        ).save(self._project)
 
 
-def stored_datasets(names: Any, catalog: CatalogProtocol) -> dict[str, AtomicDataset]:
-    datasets = {name: catalog.get(name) for name in names}
-    return {name: data for name, data in datasets.items() if isinstance(data, AtomicDataset)}
+def _without_paths(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Files count by their content, and where they lie is nobody else's business."""
+    flat = flatten(to_jsonable_python(parameters))
+    return {key: value for key, value in flat.items() if key not in PATH_PARAMETERS}
 
 
-def settled_versions(names: Any, catalog: CatalogProtocol) -> dict[str, str]:
-    """The version that this run has built or reused, for each of the datasets that has one."""
-    datasets = stored_datasets(names, catalog).items()
-    return {name: data.pinned_version for name, data in datasets if data.pinned_version}
-
-
-def _check_sources(pipeline: Pipeline, catalog: CatalogProtocol) -> None:
-    faults = []
-    for name in sorted(pipeline.inputs()):
-        source = catalog.get(name)
-        if not isinstance(source, SourceDataset):
-            continue
-        if source.path and not source.exists():
-            faults.append(f"{source.parameter} is {source.path}, which does not exist.")
-        elif source.required and not source.path and catalog.load("params:data.source") == "files":
-            faults.append(f"{source.parameter} is not set. Add --params {source.parameter}=FOLDER.")
-    if faults:
-        raise InputError("\n".join(faults))
-
-
-def _quick_nodes_first(pipeline: Pipeline) -> Iterator[Node]:
-    waiting, parents = pipeline.nodes, pipeline.node_dependencies
-    while waiting:
-        ready = [node for node in waiting if parents[node].isdisjoint(waiting)]
-        node = min(ready, key=lambda node: SLOW in node.tags)
-        waiting.remove(node)
-        yield node
+def _fixed_by_the_sender(imported: Manifest) -> dict[str, Record]:
+    """The nodes that were made from something that the bundle does not carry."""
+    return {
+        node: record
+        for node, record in imported.nodes.items()
+        if any(
+            digest and name not in imported.datasets
+            for name, digest in record.ingredients.inputs.items()
+        )
+    }

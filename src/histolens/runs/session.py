@@ -1,5 +1,6 @@
 """The session behind ``kedro run``: it reuses results, and reports bad input briefly."""
 
+import errno
 from typing import Any
 
 import click
@@ -7,11 +8,15 @@ from kedro.framework.session import KedroSession
 from kedro.runner import SequentialRunner
 
 from histolens.errors import InputError
+from histolens.runs.locks import sharing
 from histolens.runs.runner import ReusingRunner
 
 
 class ReusingSession(KedroSession):
-    def run(self, *arguments: Any, **options: Any) -> dict[str, Any]:
+    def run(
+        self, pipeline_name: str | None = None, *arguments: Any, **options: Any
+    ) -> dict[str, Any]:
+        names = [pipeline_name] if pipeline_name else options.get("pipeline_names") or ["all"]
         try:
             # `kedro run` passes a SequentialRunner when the user names none.
             if type(options.get("runner") or SequentialRunner()) is not SequentialRunner:
@@ -22,9 +27,23 @@ class ReusingSession(KedroSession):
                 raise InputError(
                     "Leave out --only-missing-outputs: valid results are reused anyway."
                 )
-            options["runner"] = ReusingRunner(self._project_path / "data" / "runs")
-            return super().run(*arguments, **options)
-        except InputError as error:
-            if click.get_current_context(silent=True) is None:
+            env = self.store.get("env") or "local"
+            options["runner"] = ReusingRunner(self._project_path, sorted(names), env)
+            with sharing(self._project_path, self.session_id):
+                return super().run(pipeline_name, *arguments, **options)
+        except Exception as error:
+            message = _for_the_user(error)
+            if message is None or click.get_current_context(silent=True) is None:
                 raise
-            raise click.ClickException(str(error)) from None
+            raise click.ClickException(message) from None
+
+
+def _for_the_user(error: BaseException | None) -> str | None:
+    """The message of a fault that the user can mend, which Kedro may have wrapped."""
+    while error is not None:
+        if isinstance(error, InputError):
+            return str(error)
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            return "The disk is full. Finished steps are kept; `histolens prune` frees space."
+        error = error.__cause__
+    return None

@@ -1,93 +1,104 @@
 """One MLflow run for each ``kedro run``."""
 
+from __future__ import annotations
+
 import logging
 import os
 import re
 import time
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
-from kedro.framework.hooks import hook_impl
-from kedro.io import CatalogProtocol
-from kedro.pipeline import Pipeline
-from pydantic_core import to_jsonable_python
 
-from histolens.parameters import flatten
-from histolens.runs.outcome import figure_folders, summaries
-from histolens.runs.runner import settled_versions
+from histolens.runs.manifest import STATE_FOLDER, Manifest
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 EXPERIMENT = "histolens"
 
 logger = logging.getLogger(__name__)
 
 
-class MlflowTracking:
-    """Logs when the run ends, so a killed run never shows as finished or running."""
-
-    @hook_impl
-    def before_pipeline_run(self) -> None:
-        self._started = _milliseconds()
-
-    @hook_impl
-    def after_pipeline_run(
-        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: CatalogProtocol
-    ) -> None:
-        self._try_to_log("FINISHED", run_params, pipeline, catalog)
-
-    @hook_impl
-    def on_pipeline_error(
-        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: CatalogProtocol
-    ) -> None:
-        self._try_to_log("FAILED", run_params, pipeline, catalog)
-
-    def _try_to_log(
-        self, status: str, run: dict[str, Any], pipeline: Pipeline, catalog: CatalogProtocol
-    ) -> None:
+def track_run(manifest: Manifest, project: Path, started: float) -> None:
+    """Log to the user's server if there is one and it answers, or else to the project's SQLite."""
+    # MLflow's own default keeps trying a dead server for minutes.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+    if server := os.environ.get("MLFLOW_TRACKING_URI"):
         try:
-            # Two first runs at once would both try to create the database.
-            with FileLock(Path(run["project_path"]) / "mlflow.db.lock"):
-                self._log(status, run, pipeline, catalog)
+            return _log(server, None, manifest, project, started)
         except Exception as error:
-            logger.warning("MLflow did not take this run; its datasets are saved. %s", error)
+            cause = type(error).__name__  # the message may hold the address with its password
+            logger.warning("The MLflow server failed (%s), so this run goes to mlflow.db.", cause)
+    try:
+        # Two first runs at once would both try to create the database.
+        with FileLock(project / STATE_FOLDER / "locks" / "mlflow"):
+            database, artifacts = (
+                f"sqlite:///{project / 'mlflow.db'}",
+                (project / "mlruns").as_uri(),
+            )
+            _log(database, artifacts, manifest, project, started)
+    except Exception as error:
+        logger.warning("MLflow did not take this run; its datasets are saved. %s", error)
 
-    def _log(
-        self, status: str, run: dict[str, Any], pipeline: Pipeline, catalog: CatalogProtocol
-    ) -> None:
-        from mlflow import MlflowClient
-        from mlflow.entities import Metric, Param
 
-        logging.getLogger("mlflow").setLevel(logging.WARNING)
-        project = Path(run["project_path"])
-        server = os.environ.get("MLFLOW_TRACKING_URI")
-        client = MlflowClient(server or f"sqlite:///{project / 'mlflow.db'}")
-        if experiment := client.get_experiment_by_name(EXPERIMENT):
-            experiment_id = experiment.experiment_id
+def _log(
+    uri: str, artifacts: str | None, manifest: Manifest, project: Path, started: float
+) -> None:
+    from mlflow import MlflowClient
+    from mlflow.entities import Metric, Param
+
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    client = MlflowClient(uri)
+    found = client.get_experiment_by_name(EXPERIMENT)
+    kind = {"mlflow.experimentKind": "custom_model_development"}  # else the UI opens on chat traces
+    experiment = (
+        found.experiment_id if found else client.create_experiment(EXPERIMENT, artifacts, kind)
+    )
+
+    pipelines = "+".join(manifest.pipelines)
+    tags = {"pipeline": pipelines, "env": manifest.env, "kedro_run": manifest.id}
+    tags |= {f"version.{name}": stored.version for name, stored in manifest.datasets.items()}
+    run = client.create_run(
+        experiment, int(started * 1000), tags, f"{pipelines} {manifest.id}"
+    ).info
+    now, metrics = int(time.time() * 1000), _valid_keys(manifest.metrics(project))
+    client.log_batch(
+        run.run_id,
+        [Metric(key, value, now, 0) for key, value in metrics.items()],
+        [Param(key, str(value)) for key, value in _valid_keys(manifest.parameters).items()],
+    )
+    if manifest.status == "finished":
+        client.log_artifact(run.run_id, str(manifest.report_in(project)))
+        _link_models(client, experiment, run.run_id, manifest, project)
+    client.set_terminated(run.run_id, manifest.status.upper())
+
+
+def _link_models(
+    client: MlflowClient, experiment: str, run: str, manifest: Manifest, project: Path
+) -> None:
+    """Each classifier version is logged once, and linked from every run that uses it."""
+    from mlflow.entities import LoggedModelOutput
+
+    for name, stored in manifest.datasets.items():
+        if stored.kind != "ClassifierDataset":
+            continue
+        wanted = f"name = '{name}' AND tags.version = '{stored.version}' AND status = 'READY'"
+        if logged := client.search_logged_models([experiment], wanted):
+            model = logged[0].model_id
         else:
-            artifacts = None if server else (project / "mlruns").as_uri()
-            experiment_id = client.create_experiment(EXPERIMENT, artifacts)
+            from histolens.runs.mlflow_model import packaged
 
-        pipelines = "+".join(sorted(run["pipeline_names"] or ["all"]))
-        versions = settled_versions(pipeline.datasets(), catalog)
-        tags = {"pipeline": pipelines, "env": run["env"] or "local", "kedro_run": run["run_id"]}
-        tags |= {f"version.{name}": version for name, version in versions.items()}
-        name = f"{pipelines} {run['run_id']}"
-        run_id = client.create_run(experiment_id, self._started, tags, name).info.run_id
-
-        parameters = flatten(to_jsonable_python(catalog.load("parameters")))
-        metrics = {k: v for s in summaries(pipeline, catalog) for k, v in s["metrics"].items()}
-        client.log_batch(
-            run_id,
-            [Metric(key, value, _milliseconds(), 0) for key, value in _valid_keys(metrics).items()],
-            [Param(key, str(value)) for key, value in _valid_keys(parameters).items()],
-        )
-        for dataset, folder in figure_folders(pipeline, catalog).items():
-            client.log_artifacts(run_id, str(folder), dataset)
-        client.set_terminated(run_id, status)
-
-
-def _milliseconds() -> int:
-    return time.time_ns() // 10**6
+            model = client.create_logged_model(
+                experiment, name, run, {"version": stored.version}
+            ).model_id
+            with packaged(project / stored.path, manifest.parameters["model.backbone"]) as folder:
+                client.log_model_artifacts(model, folder)
+            client.finalize_logged_model(model, "READY")
+        client.log_outputs(run, [LoggedModelOutput(model, 0)])
+        client.set_tag(run, f"model.{name}", f"models:/{model}")
 
 
 def _valid_keys(values: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from torch.fx.experimental.optimization import fuse
 
 from histolens.explain.lime.hiding import Hiding
 from histolens.models.cnn import CnnClassifier, batch_size_for
-from histolens.models.hardware import autocast, uses_bfloat16
+from histolens.models.hardware import autocast, keeping_freed_memory, uses_bfloat16
 from histolens.models.networks import log_odds
 from histolens.models.options import Precision
 
@@ -35,9 +35,8 @@ def quick_predictor(
         try:
             rounded = _logits(classifier, quick, True, trial)
         except (RuntimeError, TypeError):
-            rounded = np.full_like(
-                exact, np.nan
-            )  # the model has an operation that bfloat16 does not suit
+            # The model has an operation that bfloat16 does not suit.
+            rounded = np.full_like(exact, np.nan)
         if np.std(rounded - exact) < _LARGEST_ROUNDING_SHARE * exact.std():
             network, bfloat16 = quick, True
             rounding = float(np.std(expit(rounded) - expit(exact), ddof=1))
@@ -60,7 +59,7 @@ def _logits(
 ) -> np.ndarray:
     device, prepare = classifier.device, classifier.preprocessing
     step = batch_size_for(3 * int(np.prod(prepare.input_shape)), device)
-    with torch.inference_mode(), autocast(device, bfloat16):
+    with keeping_freed_memory(), torch.inference_mode(), autocast(device, bfloat16):
         logits = [
             log_odds(classifier.forward(prepare(part, device), network), classifier.options.target)
             for part in np.split(images, range(step, len(images), step))

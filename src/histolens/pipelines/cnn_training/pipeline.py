@@ -2,7 +2,7 @@ from kedro.pipeline import Node, Pipeline
 
 from histolens.pipelines.cnn_training.evaluate import predict_test_patches, report_classifier
 from histolens.pipelines.cnn_training.fit import train_classifier
-from histolens.runs.runner import SLOW
+from histolens.runs.planning import SLOW
 
 
 def create_pipeline() -> Pipeline:

@@ -6,7 +6,7 @@ from kedro.pipeline import Node, Pipeline
 from histolens.pipelines.lime_explain.explain import explain_cnn, explain_stored, explain_zernike
 from histolens.pipelines.lime_explain.inputs import list_for_stored, list_for_trained
 from histolens.pipelines.lime_explain.report import report_explanations
-from histolens.runs.runner import SLOW
+from histolens.runs.planning import SLOW
 
 _GIVEN = ["lime_image_files", "lime_annotation_files", "params:lime"]
 _TABLES = ["model", "images", "weights", "curves"]

@@ -1,6 +1,5 @@
 """The node that checks the layers and the model before any long work."""
 
-from pathlib import Path
 from typing import Any
 
 from histolens.errors import InputError, listing
@@ -9,7 +8,6 @@ from histolens.models.options import ModelOptions
 
 def choose_layers(
     model: ModelOptions,
-    checkpoint: Path | None,
     field: dict[str, Any],
     wanted: tuple[str, ...] | None,
     main: str | None,
@@ -21,7 +19,9 @@ def choose_layers(
     from histolens.models.fitting import unfitted_classifier
 
     shape = tuple(field["shape"])
-    probe = Probe(unfitted_classifier(model, checkpoint, shape), wanted)
+    # Random weights have the same layers. Built without its checkpoint, timm gives one logit.
+    model = model if model.user_code() else model.model_copy(update={"target": None})
+    probe = Probe(unfitted_classifier(model, None, shape), wanted)
     list(probe.passes(np.zeros((2, *shape, 3), np.uint8), "Checking layers", gradients=True))
     if main is not None and main not in probe.layers:
         raise InputError(

@@ -12,7 +12,6 @@ def create_pipeline() -> Pipeline:
                 choose_layers,
                 [
                     "params:model",
-                    "checkpoint_file",
                     "field_of_view",
                     "params:rcv.layers",
                     "params:rcv.main_layer",
@@ -53,6 +52,7 @@ def create_pipeline() -> Pipeline:
                     "sensitivities",
                     "analysed_layers",
                     "concept_windows",
+                    "test_patches",
                     "classifier_summary",
                 ],
                 ["rcv_summary", "rcv_figures"],
@@ -69,7 +69,7 @@ def create_pipeline() -> Pipeline:
                     "test_patches",
                     "params:rcv.direction",
                 ],
-                "evidence_figures",
+                "rcv_evidence_figures",
                 name="show_evidence",
             ),
         ]

@@ -23,6 +23,7 @@ def report_concepts(
     sensitivities: pd.DataFrame,
     layers: dict[str, Any],
     windows: ImageSet,
+    patches: ImageSet,
     quality: Summary,
 ) -> tuple[Summary, dict[str, Figure]]:
     from histolens.reporting.concept_figures import concept_figures
@@ -30,7 +31,7 @@ def report_concepts(
 
     main = layers["main"]
     return (
-        concept_summary(scores, checks, main, windows, quality["metrics"]),
+        concept_summary(scores, checks, main, windows, patches.class_names[1], quality["metrics"]),
         concept_figures(scores, pearson, repetitions, sensitivities, main, windows.synthetic),
     )
 

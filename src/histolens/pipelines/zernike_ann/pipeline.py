@@ -8,7 +8,7 @@ from histolens.pipelines.zernike_ann.conclude import (
 from histolens.pipelines.zernike_ann.report import report_zernike
 from histolens.pipelines.zernike_ann.rival_features import measure_rival_features
 from histolens.pipelines.zernike_ann.validate import audit_splits, validate_rivals, validate_zernike
-from histolens.runs.runner import SLOW
+from histolens.runs.planning import SLOW
 
 
 def create_pipeline() -> Pipeline:

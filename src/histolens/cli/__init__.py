@@ -1,0 +1,26 @@
+"""The ``histolens`` command. Commands import what they need, so that it starts quickly."""
+
+from typing import Any
+
+import click
+
+from histolens.cli.bundles import export, import_
+from histolens.cli.history import lineage, prune, runs
+from histolens.cli.predict import predict
+from histolens.cli.project import init
+from histolens.errors import InputError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise click.ClickException(str(error)) from None
+
+
+cli = _Commands(
+    "histolens",
+    [init, runs, lineage, export, import_, prune, predict],
+    help="Manage histolens runs, which `kedro run` makes. Research software, not for diagnosis.",
+)

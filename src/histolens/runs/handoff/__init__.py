@@ -1,0 +1,1 @@
+"""Passing runs between people, and clearing old ones away."""

@@ -1,0 +1,91 @@
+"""Small projects, run through the commands that users type."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+
+from histolens.cohorts.options import PhantomOptions
+from histolens.cohorts.phantom import phantom_patches, phantom_tiles
+
+ROOT = Path(__file__).parents[1]
+SMALL = (
+    "model.backbone=test_resnet,model.pretrained=false,training.epochs=1,"
+    "concepts.windows_per_tile=8,rcv.repetitions=2"
+)
+FILES = "data.patches=patches,data.patches_mpp=0.75,data.nuclei=nuclei,data.nuclei_mpp=0.5"
+ANALYSIS = {"score_concepts", "report_concepts", "show_evidence"}
+
+
+def clone(project):
+    for name in ("conf", "src"):
+        shutil.copytree(ROOT / name, project / name, ignore=shutil.ignore_patterns("local"))
+    (project / "conf/local").mkdir()
+    shutil.copy(ROOT / "pyproject.toml", project)
+    return project
+
+
+def write_files(project):
+    phantom = PhantomOptions(patients=8, patches_per_patient=16, tiles=12)
+    patches = phantom_patches(phantom)
+    for image, row in zip(patches.images, patches.table.itertuples(), strict=True):
+        path = project / f"patches/{('Normal', 'Tumour')[row.label]}/{row.id}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(path)
+    (project / "nuclei").mkdir()
+    for tile in phantom_tiles(phantom):
+        Image.fromarray(tile.image).save(project / f"nuclei/{tile.name}.png")
+        np.save(project / f"nuclei/{tile.name}.npy", tile.nuclei.labels)
+    return project
+
+
+def start(project, *command, **environment):
+    return subprocess.Popen(
+        [sys.executable, *command],
+        cwd=project,
+        env=os.environ
+        | {"PYTHONPATH": str(project / "src"), "MLFLOW_TRACKING_URI": ""}
+        | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process, status=0):
+    output = process.communicate()[0]
+    assert process.returncode == status, output
+    return output
+
+
+def kedro_command(params="", env="public", pipeline="rcv_analysis"):
+    usual = {"public": [SMALL, FILES], "local": [SMALL]}.get(env, [])
+    params = ",".join(filter(None, [*usual, params]))
+    return ["-m", "kedro", "run", "--pipeline", pipeline, "--env", env, "--params", params]
+
+
+def kedro(
+    project, params="", *options, env="public", pipeline="rcv_analysis", status=0, **variables
+):
+    return finish(
+        start(project, *kedro_command(params, env, pipeline), *options, **variables), status
+    )
+
+
+def built(output):
+    return set(re.findall(r"Building (\w+):", output))
+
+
+def results(output):
+    """The printed tables and paths, which name the versions used."""
+    return re.search(r"(?s)Classifier:.*Report:", output)[0]
+
+
+def table(project, output, name):
+    return pd.read_csv(project / re.search(rf"data/\S+/{name}\.csv", output)[0])
