@@ -15,7 +15,8 @@ from histolens.explain.design import Design, centred_within, safe_ratio
 from histolens.explain.ridge import Ridge
 
 _FEWEST_DRAWS = 5_000
-_SMOOTHING = 0.1
+# The penalty, as a share of the mean eigenvalue. More would miss concepts in quiet directions.
+_SMOOTHING = 0.001
 
 
 @dataclass(frozen=True)

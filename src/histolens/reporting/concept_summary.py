@@ -105,7 +105,8 @@ def _conclusions(scores: pd.DataFrame, main: str, positive: str, doubts: str) ->
     said = [
         (
             f"Higher {row.words} {row.verdict} the score for {positive}: {row.adjusted:+.2f} "
-            f"({row.adjusted_low:+.2f} to {row.adjusted_high:+.2f}) with the other concepts fixed.",
+            f"({row.adjusted_low:+.2f} to {row.adjusted_high:+.2f}) logits per standard "
+            "deviation, with the other concepts fixed.",
             support,
         )
         for row in scores[at_main & influential].itertuples()

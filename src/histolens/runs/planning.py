@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from kedro.io import CatalogProtocol
 from kedro.pipeline import Pipeline
@@ -61,6 +62,14 @@ def with_sources(
         )
     logger.warning("Leaving out all that needs %s, as it is not set.", " or ".join(unset.values()))
     return rest
+
+
+def check_storage(pipeline: Pipeline, catalog: CatalogProtocol, project: Path) -> None:
+    for name, dataset in stored_datasets(pipeline.datasets(), catalog).items():
+        if not dataset.path_of("any").is_relative_to(project / "data"):
+            raise InputError(
+                f"{name} must be stored under data/. For another disk, link data/ to it."
+            )
 
 
 def quick_nodes_first(pipeline: Pipeline) -> Iterator[Node]:

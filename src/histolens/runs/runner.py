@@ -24,7 +24,13 @@ from histolens.parameters import PATH_PARAMETERS, flatten
 from histolens.runs.code import code_digests
 from histolens.runs.content import content_digest
 from histolens.runs.manifest import STATE_FOLDER, Manifest, StoredVersion, find_manifest
-from histolens.runs.planning import quick_nodes_first, stored_datasets, with_sources, without
+from histolens.runs.planning import (
+    check_storage,
+    quick_nodes_first,
+    stored_datasets,
+    with_sources,
+    without,
+)
 from histolens.runs.records import Ingredients, Record, RecordStore
 
 _PACKAGES = ("histolens", "kedro", "numpy", "scikit-image", "scikit-learn", "timm", "torch")
@@ -50,6 +56,7 @@ class ReusingRunner(SequentialRunner):
         hook_manager: PluginManager | None = None,
         run_id: str | None = None,
     ) -> None:
+        check_storage(pipeline, catalog, self._project)
         bundle = catalog.load("params:data.bundle")
         imported = find_manifest(self._project, bundle) if bundle else None
         fixed = _fixed_by_the_sender(imported) if imported else {}

@@ -53,10 +53,7 @@ def _log(
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
     client = MlflowClient(uri)
     found = client.get_experiment_by_name(EXPERIMENT)
-    kind = {"mlflow.experimentKind": "custom_model_development"}  # else the UI opens on chat traces
-    experiment = (
-        found.experiment_id if found else client.create_experiment(EXPERIMENT, artifacts, kind)
-    )
+    experiment = found.experiment_id if found else client.create_experiment(EXPERIMENT, artifacts)
 
     pipelines = "+".join(manifest.pipelines)
     tags = {"pipeline": pipelines, "env": manifest.env, "kedro_run": manifest.id}
