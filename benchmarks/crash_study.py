@@ -31,13 +31,12 @@ def digests(project):
 
 
 def check(project, expected, event):
-    stored = [path for path in project.glob("data/0*/*/2*Z") if path.is_dir()]
+    stored = [path for path in project.glob("data/0*/[!.]*/2*Z") if path.is_dir()]
     whole = all(
         content_digest(path / path.parent.name, project / "check") in expected.values()
         for path in stored
     )
-    kedro(project)
-    same = digests(project) == expected
+    same = "MLflow did not" not in kedro(project) and digests(project) == expected
     print(
         f"{event}: {len(stored)} versions, all whole: {whole}; next run identical: {same}",
         flush=True,
@@ -63,14 +62,17 @@ def main():
         project, began = shutil.copytree(template, Path(scratch, "undisturbed")), time.monotonic()
         kedro(project)
         duration, expected, passed = time.monotonic() - began, digests(project), []
-        for number, moment in enumerate(np.random.default_rng(0).uniform(0, duration, KILLS)):
+        for number, moment in enumerate(np.random.default_rng(0).uniform(0, duration, 5 * KILLS)):
             project = shutil.copytree(template, Path(scratch, str(number)))
             with start(project, *kedro_command()) as process:
                 try:
                     process.wait(moment)
                 except subprocess.TimeoutExpired:
                     process.kill()
-            passed.append(check(project, expected, f"Exit {process.returncode} at {moment:.1f} s"))
+            if process.returncode:  # a run that finished first does not count
+                passed.append(check(project, expected, f"Killed at {moment:.1f} s"))
+            if len(passed) == KILLS:
+                break
         if arguments.small_disk:
             passed.append(full_disk(template, arguments.small_disk, expected))
     print(f"{sum(passed)} of {len(passed)} recovered")

@@ -82,6 +82,13 @@ def test_a_constant_gradient_is_a_named_outcome(pooling, direction):
     assert np.isfinite(scores.select_dtypes("number")).all(axis=None)
 
 
+def test_it_works_where_the_caller_has_turned_gradients_off():
+    model = network()
+    with torch.inference_mode():
+        scores = concept_relevance(model, ["0"], **arguments()).scores
+    assert scores["verdict"][0] == "raises"
+
+
 def test_a_dead_layer_encodes_nothing():
     scores = analyse(concept_inputs=np.zeros((300, 5))).scores
     assert np.isfinite(scores.select_dtypes("number")).all(axis=None)

@@ -96,7 +96,7 @@ class Probe:
 
     def passes(self, inputs: Inputs, task: str, gradients: bool = False) -> Iterator[Pass]:
         for batch in self._batches(inputs, task):
-            with torch.inference_mode(False), torch.set_grad_enabled(gradients):
+            with torch.set_grad_enabled(gradients):
                 found = self._run(batch, gradients)
             yield found
 

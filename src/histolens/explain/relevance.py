@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from pydantic import ValidationError
 from scipy.special import expit
 from torch import Tensor, nn
@@ -81,9 +82,10 @@ def concept_relevance(
     patients = (
         None if test_groups is None else codes_of(test_groups, len(test_inputs), "test_groups")
     )
-    probe = Probe(model, layers, target)
-    probe.choose_precision(settings.precision, test_inputs)
-    with keeping_freed_memory():
+    # Gradients are needed even if the caller has turned them off.
+    with torch.inference_mode(False), keeping_freed_memory():
+        probe = Probe(model, layers, target)
+        probe.choose_precision(settings.precision, test_inputs)
         return _analyse(probe, concept_inputs, design, test_inputs, patients, settings)
 
 

@@ -35,8 +35,8 @@ _IN_WORDS = {
 }
 _OTHER_VERDICTS = {
     "explained by others": (
-        "Tied to the output only through other concepts: {}.",
-        "A small effect of their own cannot be ruled out.",
+        "Tied to the output mostly through other concepts: {}.",
+        "They may still have a smaller effect of their own; see the adjusted column.",
     ),
     "no clear effect": (
         "Seen by the network, with no clear effect of their own: {}.",
@@ -116,7 +116,7 @@ def _conclusions(scores: pd.DataFrame, main: str, positive: str, doubts: str) ->
     ]
     for (words, verdict), layers in elsewhere.groupby(["words", "verdict"], sort=False)["layer"]:
         text = f"At {listing(layers)}, higher {words} {verdict} the score for {positive}."
-        said.append((text, f"Corrected in the same way, but not clear at {main}."))
+        said.append((text, f"It is not clear at {main}, and early layers mislead more often."))
     for verdict, (sentence, trust) in _OTHER_VERDICTS.items():
         if len(names := scores["words"][at_main & (scores["verdict"] == verdict)]):
             said.append((sentence.format(listing(names)), trust))

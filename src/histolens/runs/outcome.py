@@ -15,7 +15,7 @@ from histolens.runs.tracking import track_run
 
 
 class Outcome:
-    """Tracks a run only when it ends, so a killed run never shows as finished or running."""
+    """Tracks a run only when it ends, so a killed run never shows as finished."""
 
     @hook_impl
     def before_pipeline_run(self) -> None:

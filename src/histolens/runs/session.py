@@ -1,6 +1,7 @@
 """The session behind ``kedro run``: it reuses results, and reports bad input briefly."""
 
 import errno
+import os
 from typing import Any
 
 import click
@@ -43,7 +44,7 @@ def _for_the_user(error: BaseException | None) -> str | None:
     while error is not None:
         if isinstance(error, InputError):
             return str(error)
-        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+        if os.strerror(errno.ENOSPC) in str(error):  # safetensors gives the words but no number
             return "The disk is full. Finished steps are kept; `histolens prune` frees space."
         error = error.__cause__
     return None

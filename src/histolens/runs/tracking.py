@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import os
 import re
+import shutil
+import tempfile
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -34,24 +36,36 @@ def track_run(manifest: Manifest, project: Path, started: float) -> None:
     try:
         # Two first runs at once would both try to create the database.
         with FileLock(project / STATE_FOLDER / "locks" / "mlflow"):
-            database, artifacts = (
-                f"sqlite:///{project / 'mlflow.db'}",
-                (project / "mlruns").as_uri(),
-            )
-            _log(database, artifacts, manifest, project, started)
+            if not (database := project / "mlflow.db").exists():
+                _create_database(database)
+            _log(f"sqlite:///{database}", (project / "mlruns").as_uri(), manifest, project, started)
     except Exception as error:
         logger.warning("MLflow did not take this run; its datasets are saved. %s", error)
+
+
+def _client(uri: str) -> MlflowClient:
+    from mlflow import MlflowClient
+
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    return MlflowClient(uri)
+
+
+def _create_database(path: Path) -> None:
+    """Under another name: MLflow cannot use a database that was killed while being set up."""
+    with tempfile.TemporaryDirectory(
+        prefix=".unfinished-", dir=path.parent, ignore_cleanup_errors=True
+    ) as draft:
+        _client(f"sqlite:///{draft}/new.db").search_experiments()
+        Path(shutil.copy(f"{draft}/new.db", f"{draft}/closed.db")).rename(path)
 
 
 def _log(
     uri: str, artifacts: str | None, manifest: Manifest, project: Path, started: float
 ) -> None:
-    from mlflow import MlflowClient
     from mlflow.entities import Metric, Param
 
-    logging.getLogger("mlflow").setLevel(logging.WARNING)
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    client = MlflowClient(uri)
+    client = _client(uri)
     found = client.get_experiment_by_name(EXPERIMENT)
     experiment = found.experiment_id if found else client.create_experiment(EXPERIMENT, artifacts)
 

@@ -44,5 +44,5 @@ def unneeded(project: Path, newest: int, also: Collection[str]) -> list[Path]:
     paths += sorted(
         project / homes[name] / v for name, v in makers.keys() - needed if name in homes
     )
-    paths += sorted(project.glob("data/*/.unfinished-*"))
+    paths += sorted([*project.glob(".unfinished-*"), *project.glob("data/*/.unfinished-*")])
     return [path for path in paths if path.exists()]
