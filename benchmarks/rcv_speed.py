@@ -2,11 +2,12 @@
 
 python -m benchmarks.rcv_speed --samples DIR [NAME ...]
 
-Networks have random weights, which costs the same as trained ones.
+Networks have random weights, except for the memory test, which downloads a ResNet50.
 """
 
 import argparse
 import resource
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,7 @@ from histolens.models.training import train_epochs
 STAGES = ["layer1", "layer2", "layer3", "layer4"]
 
 
-def job(samples, backbone, size, tile_count, windows_per_tile, test_count):
+def job(samples, backbone, size, tile_count, windows_per_tile, test_count, pretrained=False):
     """A classifier and the arguments of an analysis, on real tissue."""
     tiles = read_tiles(samples / "monuseg", 0.25)[:tile_count]
     options = ConceptOptions(names=PAPER_CONCEPTS, windows_per_tile=windows_per_tile)
@@ -53,12 +54,16 @@ def job(samples, backbone, size, tile_count, windows_per_tile, test_count):
     torch.manual_seed(0)
     # timm starts each residual branch at zero, which a trained network's are not.
     model = ModelOptions(backbone=backbone, arguments={"zero_init_last": False})
-    classifier = unfitted_classifier(model, None, (size, size))
+    classifier = unfitted_classifier(model, None, (size, size), pretrained)
+    if pretrained:
+        return classifier, arguments
     with torch.no_grad():  # give batch normalisation real statistics
-        for module in classifier.network.train().modules():
+        for name, module in classifier.network.train().named_modules():
             if isinstance(module, torch.nn.BatchNorm2d):
                 module.momentum = 1
-                module.weight.mul_(0.5)
+                # Small residual branches, as after training. Large ones make a random network
+                # chaotic, and histolens would then decline bfloat16.
+                module.weight.mul_(0.1 if name.endswith("bn3") else 0.5)
         classifier.network(
             classifier.preprocessing(arguments["test_inputs"][:16], classifier.device)
         )
@@ -176,24 +181,23 @@ def paper_size(samples):
     """Each repetition has 300 new windows. The peer takes the test gradients only once."""
     classifier, arguments = job(samples, "resnet101", 224, 6, 200, 300)
     network, windows, test = as_plain_torch(classifier, arguments)
-    ours = seconds(lambda: concept_relevance(classifier, ["layer3.0"], **arguments))
     activations = []
     forward = seconds(lambda: activations.append(hooked_pass(network, "layer3.0", windows[:300])))
     backward = seconds(lambda: hooked_pass(network, "layer3.0", test, gradients=True))
     values = arguments["measures"]["area"][:200]
     fit = median_seconds(lambda: LinearRegression().fit(activations[0][:200], values), 3)
     print(f"Peer: {forward:.1f} s a forward pass, {backward:.1f} s of gradients, {fit:.2f} s a fit")
-    compare(
-        "Paper-size job",
-        ours,
-        "hooks and scikit-learn (scaled up)",
-        30 * forward + backward + 540 * fit,
-    )
+    peer = 30 * forward + backward + 540 * fit
+    for precision in ("auto", "float32"):
+        work = partial(
+            concept_relevance, classifier, ["layer3.0"], **arguments, precision=precision
+        )
+        compare(f"Paper-size job, {precision}", seconds(work), "hooks and scikit-learn", peer)
 
 
 def memory(samples):
     """Run it alone: the peak is that of the whole process."""
-    classifier, arguments = job(samples, "resnet50", 224, 38, 79, 3000)
+    classifier, arguments = job(samples, "resnet50.a1_in1k", 224, 38, 79, 3000, pretrained=True)
     taken = seconds(lambda: concept_relevance(classifier, ["layer?.?"], **arguments))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(f"All 16 blocks of a ResNet50, 3,000 + 3,000 patches: {taken:.0f} s, {peak:.1f} GB")

@@ -85,6 +85,14 @@ def test_positions_are_projections_of_the_pooled_activations():
     np.testing.assert_allclose(found["last"], expected, atol=1e-6)
 
 
+def test_the_untrained_twin_forgets_the_weights_but_not_the_shape():
+    inputs, first, second = torch.randn(3, 3, 32, 32), in_place(), in_place()
+    second[2].running_mean += 1
+    found = [next(Probe(n, ["0", "2"]).untrained(0).passes(inputs, "")) for n in (first, second)]
+    assert torch.equal(*(one.activations["2"] for one in found))
+    assert found[0].activations["2"].std() > 0.5
+
+
 def test_layer_names():
     resnet = timm.create_model("resnet10t")
     assert resolve_layers(resnet, None) == ["layer1", "layer2", "layer3", "layer4"]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from copy import copy, deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -34,6 +34,10 @@ class Pass:
     gradients: dict[str, Tensor]
 
 
+class _AllCaught(Exception):
+    """Ends a pass whose output is not needed."""
+
+
 class Probe:
     """Works on a copy of the network, so the user's model is left as it was found."""
 
@@ -55,6 +59,7 @@ class Probe:
         weight = next(self._network.parameters(), torch.zeros(0))
         self.device, self._dtype = weight.device, weight.dtype
         self.bfloat16 = False
+        self._needs_output = True
 
     def choose_precision(self, precision: Precision, inputs: Inputs) -> None:
         """Use bfloat16 where it is fast, unless a trial shows that it disturbs this model."""
@@ -78,9 +83,12 @@ class Probe:
         return torch.cat([found.logits for found in passes])
 
     def untrained(self, seed: int) -> Self:
-        """The same architecture with He's random weights and fresh normalisation layers."""
+        """The same architecture with He's random weights and fresh normalisation layers.
+
+        Its output means nothing, so its passes stop at the last layer and give logits of 0.
+        """
         twin, generator = copy(self), torch.Generator().manual_seed(seed)
-        twin._network = deepcopy(self._network)
+        twin._network, twin._needs_output = deepcopy(self._network), False
         for module in twin._network.modules():
             if hasattr(module, "reset_running_stats"):
                 module.reset_running_stats()  # type: ignore[operator]
@@ -116,13 +124,20 @@ class Probe:
 
     def _run(self, batch: Tensor, gradients: bool) -> Pass:
         caught: dict[str, Tensor] = {}
-        with ExitStack() as hooks, autocast(self.device, self.bfloat16):
+        logits = torch.zeros(len(batch))
+
+        def stop_when_done(*_: Any) -> None:
+            if not self._needs_output and len(caught) == len(self.layers):
+                raise _AllCaught
+
+        with ExitStack() as hooks, suppress(_AllCaught), autocast(self.device, self.bfloat16):
             for layer in self.layers:
-                hook = partial(_catch, caught, layer, len(batch))
-                hooks.enter_context(self._network.get_submodule(layer).register_forward_hook(hook))
+                module = self._network.get_submodule(layer)
+                for hook in (partial(_catch, caught, layer, len(batch)), stop_when_done):
+                    hooks.enter_context(module.register_forward_hook(hook))
             owner = self._classifier
             output = owner.forward(batch, self._network) if owner else self._network(batch)
-        logits = log_odds(output, self._target)
+            logits = log_odds(output, self._target)
         slopes: Sequence[Tensor | None] = [None] * len(caught)
         if logits.requires_grad and caught:
             slopes = torch.autograd.grad(logits.sum(), list(caught.values()), allow_unused=True)

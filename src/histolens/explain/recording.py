@@ -1,6 +1,5 @@
 """What the statistics need from the network, gathered in one pass over each set of inputs."""
 
-from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -35,8 +34,16 @@ def record(
     cleanup: ExitStack,
     gradients: bool = False,
 ) -> Recording:
-    logits, flat, done = [], {}, 0
-    activations, slopes = defaultdict(list), defaultdict(list)
+    logits, flat, done = np.empty(len(inputs), np.float32), {}, 0
+    activations: dict[str, np.ndarray] = {}
+    slopes: dict[str, np.ndarray] = {}
+
+    def keep(arrays: dict[str, np.ndarray], layer: str, pooled: torch.Tensor) -> None:
+        # One array from the start: small pieces would pin the heap between the large batches.
+        if layer not in arrays:
+            arrays[layer] = np.empty((len(inputs), pooled.shape[1]), np.float32)
+        arrays[layer][done : done + len(pooled)] = _finite(pooled, f"The layer {layer}")
+
     for found in probe.passes(inputs, task, gradients):
         whole = found.gradients if gradients else found.activations
         if not done and len(flat_rows):
@@ -48,23 +55,18 @@ def record(
                 cleanup.callback(flat[layer].close)
         kept = flat_rows[(flat_rows >= done) & (flat_rows < done + len(found.logits))] - done
         for layer, values in found.activations.items():
-            activations[layer].append(pool(values))
+            keep(activations, layer, pool(values))
             if gradients:
-                slopes[layer].append(pool(whole[layer], total=True))
+                keep(slopes, layer, pool(whole[layer], total=True))
             if len(kept):
                 flat[layer].append(whole[layer] if len(kept) == len(values) else whole[layer][kept])
-        logits.append(found.logits)
+        logits[done : done + len(found.logits)] = _finite(found.logits, "The model's output")
         done += len(found.logits)
-    return Recording(
-        _joined(logits, "The model's output"),
-        {layer: _joined(parts, layer) for layer, parts in activations.items()},
-        {layer: _joined(parts, f"The gradient at {layer}") for layer, parts in slopes.items()},
-        flat,
-    )
+    return Recording(logits, activations, slopes, flat)
 
 
-def _joined(parts: list[torch.Tensor], name: str) -> np.ndarray:
-    values = torch.cat(parts).cpu().numpy()
+def _finite(tensor: torch.Tensor, name: str) -> np.ndarray:
+    values = tensor.cpu().numpy()
     if not np.isfinite(values).all():
         raise InputError(f"{name} has NaN or infinite values. Check the inputs and the weights.")
     return values
