@@ -41,3 +41,11 @@ def test_arrays_that_are_not_contiguous(tmp_path):
     dataset, array = ArraysDataset(str(tmp_path / "a.safetensors")), np.arange(6.0).reshape(2, 3).T
     dataset.save({"a": array})
     np.testing.assert_array_equal(dataset.load()["a"], array)
+
+
+def test_a_save_draws_one_version(tmp_path, monkeypatch):
+    versions = iter(["first", "second"])
+    monkeypatch.setattr("kedro.io.core.generate_timestamp", lambda: next(versions))
+    dataset = JsonDataset(str(tmp_path / "d.json"))
+    dataset.save(1)
+    assert dataset.list_versions(full_path=False) == ["first"]

@@ -62,7 +62,8 @@ class AtomicDataset(AbstractVersionedDataset[Content, Content], Generic[Content]
             else super().resolve_load_version()
         )
 
-    def save(self, data: Content) -> None:
+    # Not `save`, which Kedro would wrap again in each subclass, drawing a new version each time.
+    def _save(self, data: Content) -> None:
         path = Path(self._get_save_path())
         versions = path.parents[1]
         versions.mkdir(parents=True, exist_ok=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from histolens.datasets.stored import TableDataset
+from histolens.reporting.csv_export import write_csv
 from histolens.runs.content import content_digest
 from histolens.runs.manifest import Manifest
 from histolens.runs.records import Ingredients, Record
@@ -45,9 +45,8 @@ class Pseudonyms:
                     **{c: ids.map(self.names) for c, ids in _id_columns(table).items()}
                 )
                 if stored.kind == "TableDataset":
-                    TableDataset(stored.filepath).write(table, path)
-                else:
-                    table.to_parquet(path)
+                    write_csv(table, path.with_suffix(".csv"))
+                table.to_parquet(path)
             if stored.kind == "JsonDataset":
                 path = target / copy.path
                 path.write_text(json.dumps(self._replaced(json.loads(path.read_text())), indent=1))
