@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from histolens.errors import InputError
 from histolens.explain.layers import resolve_layers
 from histolens.models.cnn import CnnClassifier, batch_size_for
-from histolens.models.hardware import autocast, uses_bfloat16
+from histolens.models.hardware import autocast, cast_convolutions, uses_bfloat16
 from histolens.models.networks import log_odds
 from histolens.models.options import Precision
 from histolens.progress import track
@@ -68,9 +68,7 @@ class Probe:
         trial = inputs[:: max(1, len(inputs) // _PRECISION_TRIAL)][:_PRECISION_TRIAL]
         exact, quick = self._trial_logits(trial), copy(self)
         quick.bfloat16, quick._network = True, deepcopy(self._network)
-        for module in quick._network.modules():
-            if type(module) is nn.Conv2d:  # cast once, rather than by autocast for every batch
-                module.to(torch.bfloat16).to(memory_format=torch.channels_last)
+        cast_convolutions(quick._network)
         try:
             error = (quick._trial_logits(trial) - exact).std()
         except (RuntimeError, TypeError):

@@ -30,6 +30,13 @@ def autocast(device: torch.device, enabled: bool) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 
+def cast_convolutions(network: torch.nn.Module) -> None:
+    """To bfloat16, in place and once, rather than by autocast for every batch."""
+    for module in network.modules():
+        if type(module) is torch.nn.Conv2d:
+            module.to(torch.bfloat16).to(memory_format=torch.channels_last)
+
+
 @contextmanager
 def keeping_freed_memory() -> Iterator[None]:
     """Stop glibc from handing each batch's memory back to the kernel, only to fault it in again.

@@ -11,7 +11,12 @@ from torch.fx.experimental.optimization import fuse
 
 from histolens.explain.lime.hiding import Hiding
 from histolens.models.cnn import CnnClassifier, batch_size_for
-from histolens.models.hardware import autocast, keeping_freed_memory, uses_bfloat16
+from histolens.models.hardware import (
+    autocast,
+    cast_convolutions,
+    keeping_freed_memory,
+    uses_bfloat16,
+)
 from histolens.models.networks import log_odds
 from histolens.models.options import Precision
 
@@ -48,9 +53,7 @@ def _bfloat16_copy(network: nn.Module) -> nn.Module:
         quick = fuse(network)  # a copy, with each batch norm folded into its convolution
     except Exception:  # tracing runs the user's code on stand-ins, which can fail in any way
         quick = deepcopy(network)
-    for module in quick.modules():
-        if type(module) is nn.Conv2d:  # cast once, rather than by autocast for every batch
-            module.to(torch.bfloat16).to(memory_format=torch.channels_last)
+    cast_convolutions(quick)
     return quick
 
 

@@ -108,6 +108,7 @@ def _explain(
     import pandas as pd
 
     from histolens.explain.lime.many import explain_cases, stacked
+    from histolens.reporting.summary import class_in_words
 
     if options.segments == "nuclei" and annotations is None:
         cautions = [*cautions, "The nuclei and their measures are estimated."]
@@ -115,7 +116,7 @@ def _explain(
     model: ExplainedModel = {
         "name": name,
         "title": _TITLES[name],
-        "class_names": [f"class {text}" if text.isdigit() else text for text in names],
+        "class_names": list(map(class_in_words, names)),
         "synthetic": classifier.synthetic,
         "cautions": cautions,
     }
