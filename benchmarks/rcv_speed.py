@@ -21,7 +21,7 @@ from benchmarks.peers import captum_tcav, hooked_pass, measure_with_scikit_image
 from benchmarks.timing import compare, median_seconds, seconds
 from histolens import concept_relevance, measure_nuclei, read_image
 from histolens.cohorts.options import CohortOptions
-from histolens.cohorts.patch_folders import read_patches
+from histolens.cohorts.patch_sources import read_patches
 from histolens.cohorts.tiles import read_tiles
 from histolens.explain.flat_rows import FlatRows, inner_products
 from histolens.explain.options import RelevanceOptions
@@ -32,9 +32,9 @@ from histolens.features.nuclear import measure_windows
 from histolens.imaging.images import find_images, resize
 from histolens.imaging.nuclei import Nuclei
 from histolens.models import augmentation
+from histolens.models.epochs import Epochs
 from histolens.models.fitting import unfitted_classifier
 from histolens.models.options import ModelOptions, TrainingOptions
-from histolens.models.training import train_epochs
 
 STAGES = ["layer1", "layer2", "layer3", "layer4"]
 
@@ -129,7 +129,7 @@ def training(samples):
     patches = read_patches(samples / "pcam/valid", 0.972, CohortOptions())
     patches.table["split"] = "train"
     classifier = unfitted_classifier(ModelOptions(), None, (96, 96))
-    epochs = train_epochs(classifier, patches, TrainingOptions(augmentations=("flips", "colour")))
+    epochs = Epochs(classifier, patches, TrainingOptions(augmentations=("flips", "colour")))
 
     prepare = transforms.Compose(
         [
@@ -157,7 +157,7 @@ def training(samples):
             optimiser.step()
 
     ours, peer = np.median(
-        [(seconds(lambda: next(epochs)), seconds(plain_epoch)) for _ in range(3)], 0
+        [(seconds(lambda: epochs.run(1)), seconds(plain_epoch)) for _ in range(3)], 0
     )
     compare(f"An epoch of {len(patches)} patches", ours, "a plain torchvision loop", peer)
 

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ from histolens.cohorts.phantom import phantom_patches, phantom_tiles
 
 ROOT = Path(__file__).parents[1]
 SMALL = (
-    "model.backbone=test_resnet,model.pretrained=false,training.epochs=1,"
+    "data.download=false,model.backbone=test_resnet,model.pretrained=false,training.epochs=1,"
     "concepts.windows_per_tile=8,rcv.repetitions=2"
 )
 FILES = "data.patches=patches,data.patches_mpp=0.75,data.nuclei=nuclei,data.nuclei_mpp=0.5"
@@ -64,10 +65,30 @@ def finish(process, status=0):
     return output
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def torchrun():
+    place = ["--master-addr", "127.0.0.1", "--master-port", str(free_port())]
+    return ["-m", "torch.distributed.run", "--nproc-per-node", "2", *place]
+
+
 def kedro_command(params="", env="public", pipeline="rcv_analysis"):
     usual = {"public": [SMALL, FILES], "local": [SMALL]}.get(env, [])
     params = ",".join(filter(None, [*usual, params]))
-    return ["-m", "kedro", "run", "--pipeline", pipeline, "--env", env, "--params", params]
+    return [
+        "-m",
+        "kedro",
+        "run",
+        "--pipelines" if "," in pipeline else "--pipeline",
+        pipeline,
+        "--env",
+        env,
+        "--params",
+        params,
+    ]
 
 
 def kedro(
@@ -85,6 +106,10 @@ def built(output):
 def results(output):
     """The printed tables and paths, which name the versions used."""
     return re.search(r"(?s)Classifier:.*Report:", output)[0]
+
+
+def stored_table(project, name):
+    return pd.read_parquet(max(project.glob(f"data/*/{name}.parquet/*/{name}.parquet")))
 
 
 def table(project, output, name):

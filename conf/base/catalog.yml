@@ -5,6 +5,17 @@ patch_files:
   parameter: data.patches
   path: ${parameter:data.patches}
   required: true
+  instead: data.slides
+  public: ${globals:pcam}
+  holds: patches
+  metadata:
+    kedro-viz: {layer: files}
+
+slide_files:
+  type: histolens.datasets.source.SourceDataset
+  parameter: data.slides
+  path: ${parameter:data.slides}
+  holds: slides
   metadata:
     kedro-viz: {layer: files}
 
@@ -13,6 +24,7 @@ nuclei_files:
   parameter: data.nuclei
   path: ${parameter:data.nuclei}
   required: true
+  public: ${globals:monuseg}
   metadata:
     kedro-viz: {layer: files}
 
@@ -31,6 +43,28 @@ checkpoint_file:
     kedro-viz: {layer: files}
 
 # feature_engineering
+
+slide_plan:
+  type: histolens.datasets.stored.TableDataset
+  filepath: data/03_primary/slide_plan.parquet
+  versioned: true
+  metadata:
+    kedro-viz: {layer: images}
+
+slides_summary:
+  type: histolens.datasets.stored.JsonDataset
+  filepath: data/07_model_output/slides_summary.json
+  versioned: true
+  metadata:
+    holds: [names]
+    kedro-viz: {layer: reporting}
+
+slides_pictures:
+  type: histolens.datasets.folder.FolderDataset
+  filepath: data/08_reporting/slides_pictures
+  versioned: true
+  metadata:
+    kedro-viz: {layer: reporting}
 
 training_patches:
   type: histolens.datasets.stored.ImageSetDataset
@@ -116,6 +150,20 @@ classifier_summary:
 classifier_figures:
   type: histolens.datasets.stored.FiguresDataset
   filepath: data/08_reporting/classifier_figures
+  versioned: true
+  metadata:
+    kedro-viz: {layer: reporting}
+
+split_accuracies:
+  type: histolens.datasets.stored.TableDataset
+  filepath: data/07_model_output/split_accuracies.parquet
+  versioned: true
+  metadata:
+    kedro-viz: {layer: results}
+
+splits_summary:
+  type: histolens.datasets.stored.JsonDataset
+  filepath: data/07_model_output/splits_summary.json
   versioned: true
   metadata:
     kedro-viz: {layer: reporting}

@@ -3,6 +3,7 @@ breakhis_files:
   parameter: data.breakhis
   path: ${parameter:data.breakhis}
   required: true
+  public: ${globals:breakhis}
   metadata:
     kedro-viz: {layer: files}
 

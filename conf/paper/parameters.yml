@@ -1,6 +1,15 @@
-# Regression Concept Vectors as published. Give 224 px patches at full resolution.
+# Regression Concept Vectors as published. Give data.slides, or patches like those below.
 data:
   source: files
+  download: [nuclei, breakhis]
+
+slides:
+  mpp: 0.243  # Camelyon's finest level
+  patch_size: 224
+  patches: 40000
+
+evaluation:
+  patient_splits: 5
 
 model:
   backbone: resnet101.tv_in1k
@@ -19,6 +28,7 @@ training:
 
 concepts:
   names: [area, eccentricity, euler, asm, contrast, correlation]
+  preferred_tiles: [TCGA-A7-A13E, TCGA-A7-A13F, TCGA-AR-A1AK, TCGA-AR-A1AS, TCGA-E2-A14V, TCGA-E2-A1B5]
 
 rcv:
   layers: [layer1.0, layer2.0, layer3.0, layer4.0]

@@ -1,6 +1,7 @@
 # Real data, with the best defaults. Give the folders here or with --params.
 data:
   source: files
+  download: [patches, nuclei, breakhis]  # those that a run needs and was not given
 
 model:
   backbone: resnet18.tv_in1k

@@ -1,9 +1,18 @@
 """The base of every block of parameters."""
 
+from typing import Any
+
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
-# Kedro splits --params at commas, so there a list of names is written with spaces.
-SPACED = BeforeValidator(lambda value: value.split() if isinstance(value, str) else value)
+
+def _as_names(value: Any) -> Any:
+    """Kedro splits --params at commas, so there a list has spaces, and an empty one is `false`."""
+    if value is False:
+        return ()
+    return value.split() if isinstance(value, str) else value
+
+
+SPACED = BeforeValidator(_as_names)
 
 
 class Options(BaseModel):

@@ -1,31 +1,36 @@
 """Every parameter of the project, checked as a whole before any work starts."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, ValidationError, model_validator
 
-from histolens.cohorts.options import CohortOptions, PhantomOptions
+from histolens.cohorts.options import CohortOptions, PhantomOptions, SlideOptions
 from histolens.errors import InputError, nearest
 from histolens.explain.lime.options import LimeOptions
 from histolens.explain.options import RcvOptions
 from histolens.features.concept_options import ConceptOptions
-from histolens.models.options import ModelOptions, TrainingOptions
+from histolens.models.options import EvaluationOptions, ModelOptions, TrainingOptions
 from histolens.models.zernike_options import ComparisonOptions, ZernikeImageOptions, ZernikeOptions
-from histolens.options import Options
+from histolens.options import SPACED, Options
 
 # These name things on this machine. They stay out of records, reports, MLflow and bundles.
+_SOURCES = ("patches", "slides", "nuclei", "breakhis")
 PATH_PARAMETERS = frozenset(
-    {f"data.{name}" for name in ("patches", "nuclei", "concept_table", "checkpoint", "breakhis")}
-    | {"lime.images", "lime.annotations", "lime.stored_classifier"}
+    {f"data.{name}" for name in (*_SOURCES, "concept_table", "checkpoint")}
+    | {"lime.images", "lime.annotations", "lime.stored_classifier", "compute.dask"}
 )
+_MONUSEG_MPP = 0.25
 
 
 class DataOptions(Options):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     source: Literal["phantom", "files"] = "phantom"
+    download: Annotated[tuple[Literal["patches", "nuclei", "breakhis"], ...], SPACED] = ()
     patches: str | None = None
     patches_mpp: float | None = Field(None, gt=0, le=50)
+    slides: str | None = None
+    slides_mpp: float | None = Field(None, gt=0, le=50)
     nuclei: str | None = None
     nuclei_mpp: float | None = Field(None, gt=0, le=50)
     concept_table: str | None = None
@@ -33,26 +38,49 @@ class DataOptions(Options):
     breakhis: str | None = None
     bundle: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _state_the_resolution_of_the_download(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("nuclei") or given.get("bundle"):
+            return given
+        downloaded = "nuclei" in (given.get("download") or ())
+        return given | {"nuclei_mpp": _MONUSEG_MPP} if downloaded else given
+
     @model_validator(mode="after")
-    def _keep_real_data_from_the_phantom(self) -> Self:
-        for name in ("patches", "nuclei", "breakhis"):
+    def _keep_sources_apart(self) -> Self:
+        for name in _SOURCES:
             if self.source == "phantom" and getattr(self, name):
                 raise ValueError(f"data.{name} is given but the phantom is on; add --env public")
+        if self.patches and self.slides:
+            raise ValueError("give data.patches or data.slides, not both")
         return self
+
+
+class ComputeOptions(Options):
+    dask: str | None = None
 
 
 class Parameters(Options):
     data: DataOptions = DataOptions()
     phantom: PhantomOptions = PhantomOptions()
+    compute: ComputeOptions = ComputeOptions()
+    slides: SlideOptions = SlideOptions()
     cohort: CohortOptions = CohortOptions()
     concepts: ConceptOptions = ConceptOptions()
     model: ModelOptions = ModelOptions()
     training: TrainingOptions = TrainingOptions()
+    evaluation: EvaluationOptions = EvaluationOptions()
     rcv: RcvOptions = RcvOptions()
     zernike_images: ZernikeImageOptions = ZernikeImageOptions()
     zernike: ZernikeOptions = ZernikeOptions()
     zernike_comparison: ComparisonOptions = ComparisonOptions()
     lime: LimeOptions = LimeOptions()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _train_no_given_model_again(cls, given: dict[str, Any]) -> dict[str, Any]:
+        own_model = isinstance(given.get("data"), dict) and given["data"].get("checkpoint")
+        return given | {"evaluation": {}} if own_model else given
 
 
 def check_parameters(raw: dict[str, Any]) -> Parameters:

@@ -8,7 +8,7 @@ from PIL import Image
 from histolens import InputError
 from histolens.cohorts.image_set import ImageSet
 from histolens.cohorts.options import CohortOptions
-from histolens.cohorts.patch_folders import read_patches
+from histolens.cohorts.patch_sources import read_patches
 from histolens.cohorts.splits import split_patches
 
 
@@ -64,7 +64,7 @@ def test_patients_come_from_folders_or_public_names(tmp_path, names, patients):
     ("names", "message"),
     [
         (["cancer/a.png", "rest/b.png"], "positive_class"),
-        (["1/a.png"], "two class folders but has 1"),
+        (["1/a.png"], "two classes but has 1"),
         (["0/a.png", "1/b.png", "c.png"], r"no class folder: c\.png"),
         (["train/0/a.png", "1/b.png"], r"no split folder: 1/b\.png"),
     ],

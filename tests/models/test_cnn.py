@@ -11,10 +11,9 @@ from histolens import InputError, load_classifier
 from histolens.cohorts.options import CohortOptions, PhantomOptions
 from histolens.cohorts.phantom import phantom_patches
 from histolens.cohorts.splits import split_patches
-from histolens.models.augmentation import augment
+from histolens.models.augmentation import Draws, augment
 from histolens.models.fitting import fit_classifier
 from histolens.models.options import ModelOptions, TrainingOptions
-from histolens.models.preprocessing import reinhard_normalise, reinhard_target
 
 TINY = {"backbone": "test_resnet", "pretrained": False}
 
@@ -43,10 +42,11 @@ def test_training_learns_in_either_precision_and_keeps_the_best_epoch(patches, p
     assert history["valid_accuracy"][history["kept"]].item() == history["valid_accuracy"].max()
 
 
-def test_the_papers_recipe_is_repeatable_and_survives_storage(patches, tmp_path):
+@pytest.mark.parametrize("method", ["reinhard", "macenko"])
+def test_the_papers_recipe_is_repeatable_and_survives_storage(patches, tmp_path, method):
     paper = {"optimiser": "nesterov", "schedule": "constant", "augmentations": ["flips", "colour"]}
     first, second = (
-        fitted(patches, None, paper, reinhard=True, input_size=48)[0] for _ in range(2)
+        fitted(patches, None, paper, input_size=48, **{method: True})[0] for _ in range(2)
     )
     second.save(tmp_path / "model.safetensors")
     loaded = load_classifier(tmp_path)
@@ -103,21 +103,10 @@ def test_no_code_runs_from_a_file(patches, tmp_path):
     )
 
 
-def test_reinhard_removes_a_colour_cast_and_survives_blank_patches(patches):
-    target = torch.tensor(reinhard_target(patches.images))
-    pixels = torch.from_numpy(patches.images[:4]) / 255
-    cast = pixels * torch.tensor([0.7, 0.9, 0.8])
-    assert (
-        reinhard_normalise(cast, target) - reinhard_normalise(pixels, target)
-    ).abs().mean() < 0.01
-    blanks = torch.stack([torch.zeros(8, 8, 3), torch.ones(8, 8, 3)])
-    assert reinhard_normalise(blanks, target).flatten(1, 2).std(1).max() < 1e-4
-
-
 def test_flips_and_turns_give_all_eight_views():
     image = torch.rand(4, 4, 3)
     views = augment(
-        image.repeat(200, 1, 1, 1), ["flips", "turns"], torch.Generator().manual_seed(0)
+        image.repeat(200, 1, 1, 1), ["flips", "turns"], Draws(torch.Generator().manual_seed(0), 200)
     )
     expected = torch.stack([side.rot90(k) for side in (image, image.flip(0)) for k in range(4)])
     assert torch.equal(views.unique(dim=0), expected.unique(dim=0))
@@ -126,6 +115,6 @@ def test_flips_and_turns_give_all_eight_views():
 @pytest.mark.parametrize("name", ["colour", "stain"])
 def test_colour_changes_differ_by_image_and_stay_moderate(name):
     pixels = torch.tensor([0.7, 0.4, 0.7]).repeat(100, 2, 2, 1)
-    changed = augment(pixels.clone(), [name], torch.Generator().manual_seed(0))
+    changed = augment(pixels.clone(), [name], Draws(torch.Generator().manual_seed(0), 100))
     assert changed.std(0).min() > 0.02
     assert (changed.mean(0) - pixels[0]).abs().max() < 0.03

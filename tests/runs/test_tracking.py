@@ -1,4 +1,3 @@
-import socket
 import time
 from contextlib import suppress
 from urllib.request import urlopen
@@ -9,13 +8,7 @@ import pytest
 from mlflow import MlflowClient
 
 from histolens import load_classifier
-from tests.projects import kedro, start
-
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+from tests.projects import free_port, kedro, start
 
 
 def runs_at(uri):

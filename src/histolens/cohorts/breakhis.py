@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-import charset_normalizer
 import pandas as pd
 
+from histolens.cohorts.spreadsheets import read_text
 from histolens.errors import InputError, listing
 
 CLASS_NAMES = ("benign", "malignant")
@@ -73,7 +73,7 @@ def read_fold_list(path: Path) -> dict[str, bool]:
 
     Its lines look like ``SOB_B_A-14-22549AB-100-001.png|100|1|train``.
     """
-    text = str(charset_normalizer.from_path(path).best() or "").upper()
+    text = read_text(path).upper()
     in_test: dict[str, bool] = {}
     for number, line in enumerate(text.splitlines(), start=1):
         name, sides = _NAME.search(line), set(_SIDE.findall(line))

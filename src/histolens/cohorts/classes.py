@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 from histolens.errors import InputError, listing
 
-_NEGATIVE = frozenset({"0", "normal", "benign", "negative", "non-tumor", "non-tumour"})
-_POSITIVE = frozenset({"1", "tumor", "tumour", "malignant", "positive"})
-KNOWN_CLASSES = _NEGATIVE | _POSITIVE
+NEGATIVE = frozenset({"0", "normal", "benign", "negative", "non-tumor", "non-tumour", "false"})
+POSITIVE = frozenset({"1", "tumor", "tumour", "malignant", "positive", "true"})
 
 
 def order_classes(names: Iterable[str], positive: str | None, where: object) -> tuple[str, str]:
@@ -14,10 +13,10 @@ def order_classes(names: Iterable[str], positive: str | None, where: object) -> 
     classes = sorted({name.casefold() for name in names})
     if len(classes) != 2:
         raise InputError(
-            f"{where} needs exactly two class folders but has {len(classes)}: {listing(classes)}."
+            f"{where} needs exactly two classes but has {len(classes)}: {listing(classes)}."
         )
     for negative, candidate in (classes, classes[::-1]):
-        if positive is None and negative in _NEGATIVE and candidate in _POSITIVE:
+        if positive is None and negative in NEGATIVE and candidate in POSITIVE:
             return negative, candidate
         if positive is not None and candidate == positive.casefold():
             return negative, candidate

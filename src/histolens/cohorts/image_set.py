@@ -8,6 +8,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from histolens.imaging.stack import Images, ImageStack, save_images
+from histolens.scratch import require_space
+
+
+def require_space_for(size: int, where: object) -> None:
+    """Pixels are on disk twice for a moment: as they were read, and as they are stored."""
+    require_space(2 * size, f"Reading the patches of {where}")
+
 
 @dataclass(frozen=True)
 class ImageSet:
@@ -16,7 +24,7 @@ class ImageSet:
     Attributes
     ----------
     images
-        (N, H, W, 3) uint8; mapped from disk when loaded.
+        (N, H, W, 3) uint8; real or loaded ones stay on disk until they are indexed.
     table
         A row per image. Patches have ``id``, ``label``, ``patient`` (missing where unknown) and
         ``split``. Windows have ``id``, ``tile``, ``group``, ``top`` and ``left``.
@@ -26,7 +34,7 @@ class ImageSet:
         What the reader of the results should know about these images.
     """
 
-    images: np.ndarray
+    images: Images
     table: pd.DataFrame
     microns_per_pixel: float
     synthetic: bool = False
@@ -40,7 +48,9 @@ class ImageSet:
         """The images at these positions, or where this mask is true."""
         rows = np.asarray(rows)
         table = self.table.iloc[rows].reset_index(drop=True)
-        return replace(self, images=self.images[rows], table=table)
+        on_disk = isinstance(self.images, ImageStack)
+        images = self.images.select(rows) if on_disk else self.images[rows]  # type: ignore[union-attr]
+        return replace(self, images=images, table=table)
 
     @property
     def patients(self) -> np.ndarray | None:
@@ -50,7 +60,7 @@ class ImageSet:
 
     def save(self, folder: Path) -> None:
         folder.mkdir()
-        np.save(folder / "images.npy", self.images)
+        save_images(self.images, folder / "images.npy")
         self.table.to_parquet(folder / "table.parquet")
         about = {key: value for key, value in vars(self).items() if key not in ("images", "table")}
         (folder / "about.json").write_text(json.dumps(about, indent=1))
@@ -59,5 +69,5 @@ class ImageSet:
     def load(cls, folder: Path) -> Self:
         about = json.loads((folder / "about.json").read_text())
         about |= {key: tuple(about[key]) for key in ("class_names", "notes")}
-        images = np.load(folder / "images.npy", mmap_mode="r")
+        images = ImageStack.open(folder / "images.npy")
         return cls(images, pd.read_parquet(folder / "table.parquet"), **about)

@@ -1,6 +1,5 @@
 """Labelled images of any size, read one at a time: BreakHis, class folders or the phantom."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +12,10 @@ from histolens.cohorts import breakhis
 from histolens.cohorts.options import CohortOptions, PhantomOptions
 from histolens.cohorts.patch_folders import list_patches
 from histolens.cohorts.phantom import phantom_patches
-from histolens.cohorts.splits import is_blank, linked_units
+from histolens.cohorts.splits import linked_units
 from histolens.errors import InputError, listing
 from histolens.imaging.files import find_files
-from histolens.imaging.images import find_images, read_all, read_image
+from histolens.imaging.images import image_names, read_all, read_image
 
 Result = TypeVar("Result")
 _PHANTOM_LIMITS = {"patients": 24, "patches_per_patient": 16}
@@ -62,7 +61,7 @@ def phantom_images(options: PhantomOptions) -> LabelledImages:
     """Draw a small phantom: nested cross-validation fits hundreds of networks."""
     small = {name: min(getattr(options, name), most) for name, most in _PHANTOM_LIMITS.items()}
     patches = phantom_patches(options.model_copy(update=small))
-    return LabelledImages(_named(patches.table, patches.class_names, True), patches.images)
+    return LabelledImages(_named(patches.table, patches.class_names, True), patches.images[:])
 
 
 def open_labelled_images(
@@ -81,7 +80,7 @@ def list_labelled_images(
 
     Official fold lists (``dsfold1.txt``, ...) anywhere below a BreakHis folder are read too.
     """
-    ids = [path.relative_to(folder).as_posix() for path in find_images(folder)]
+    ids = image_names(folder)
     if not any(map(breakhis.is_breakhis_name, ids)):
         if magnification is not None:
             raise InputError(
@@ -107,11 +106,6 @@ def list_labelled_images(
         )
     table = table.assign(**breakhis.fold_columns(list(table["id"]), find_files(folder)))
     return LabelledImages(_named(table, breakhis.CLASS_NAMES, False), folder)
-
-
-def pixel_digest(image: np.ndarray) -> str | None:
-    """Give the same text for the same pixels; None for a blank image, which has nothing to leak."""
-    return None if is_blank(image) else hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()
 
 
 def case_numbers(images: pd.DataFrame) -> np.ndarray:

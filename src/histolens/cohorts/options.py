@@ -1,11 +1,11 @@
 """Parameters for making and splitting cohorts."""
 
 import re
-from typing import Literal, Self, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
-from histolens.options import Options
+from histolens.options import SPACED, Options
 
 Dial = Literal["size", "shape", "texture", "density"]
 DIALS: tuple[Dial, ...] = get_args(Dial)
@@ -33,6 +33,22 @@ class PhantomOptions(Options):
         if any(link.follows in self.correlated for link in self.correlated.values()):
             raise ValueError("a dial cannot follow one that itself follows another")
         return self
+
+
+class SlideOptions(Options):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    mpp: float = Field(0.972, gt=0, le=10)
+    patch_size: int = Field(96, ge=16, le=2048)
+    patches: int = Field(100_000, ge=2, le=10_000_000)
+    patches_per_slide: int = Field(1_000, ge=1, le=1_000_000)
+    tissue_share: float = Field(0.5, ge=0, le=1)
+    tumour_share: float = Field(1, gt=0, le=1)
+    margin: float = Field(0.5, ge=0)
+    tumour_groups: Annotated[tuple[str, ...], SPACED] = ()
+    normal_groups: Annotated[tuple[str, ...], SPACED] = ()
+    ignored_groups: Annotated[tuple[str, ...], SPACED] = ()
+    seed: int = Field(0, ge=0)
 
 
 class CohortOptions(Options):

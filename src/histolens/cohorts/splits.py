@@ -1,6 +1,7 @@
 """Training, validation and test splits that share no patient and no pixels."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,27 +12,29 @@ from scipy.sparse.csgraph import connected_components
 from histolens.cohorts.image_set import ImageSet
 from histolens.cohorts.options import CohortOptions
 from histolens.errors import InputError, listing
+from histolens.imaging.stack import Images
 
 _DRAWS = 200
 
 
-def split_patches(patches: ImageSet, options: CohortOptions, *, training: bool = True) -> ImageSet:
-    """Check the splits that were given, and fill in the missing ones by patient.
+def split_patches(
+    patches: ImageSet, options: CohortOptions, needed: Sequence[str] = ("train", "valid", "test")
+) -> ImageSet:
+    """Check the splits that were given, and draw the other `needed` ones by patient.
 
-    Without `training`, patches that belong to no split are all test patches.
+    Patches that belong to no split start in the first that is needed.
     """
     table = patches.table.copy()
-    blank = np.array([is_blank(image) for image in patches.images])
-    digests = [hashlib.sha256(image.tobytes()).digest() for image in patches.images]
-    # Blank patches are alike by nature and carry nothing to leak.
-    pixels = pd.Series(digests).mask(blank)
-    table["split"] = table["split"].fillna("train" if training else "test")
+    pixels = table.pop("digest") if "digest" in table else pixel_digests(patches.images)
+    blank = pixels.isna()
+    table["split"] = table["split"].fillna(needed[0])
     _refuse_leaks(table, table["patient"], "patients", "patient")
     _refuse_leaks(table, pixels, "images", "id")
 
     notes = [f"{blank.sum()} patches are a single colour."] if blank.any() else []
-    wanted = {"test": options.test_share, "valid": options.valid_share} if training else {}
-    missing = {split: share for split, share in wanted.items() if split not in set(table["split"])}
+    wanted = {"test": options.test_share, "valid": options.valid_share}
+    absent = set(needed[1:]) - set(table["split"].unique())
+    missing = {split: share for split, share in wanted.items() if split in absent}
     if missing:
         pool = (table["split"] == "train").to_numpy()
         units = linked_units(table["patient"][pool], pixels[pool])
@@ -42,7 +45,7 @@ def split_patches(patches: ImageSet, options: CohortOptions, *, training: bool =
                 f"Patients are unknown, so the {' and '.join(missing)} patches were drawn one by "
                 "one and may share patients with training. Set cohort.patient_pattern."
             )
-    for split in ("train", "valid", "test") if training else ("test",):
+    for split in needed:
         counts = np.bincount(table["label"][table["split"] == split], minlength=2)
         if not counts.all():
             held = " and ".join(map("{} {}".format, counts, patches.class_names))
@@ -51,7 +54,18 @@ def split_patches(patches: ImageSet, options: CohortOptions, *, training: bool =
 
 
 def is_blank(image: np.ndarray) -> bool:
+    if image[0, 0].tobytes() != image[-1, -1].tobytes():  # settles it for nearly all
+        return False
     return bool((image[0] == image[0, 0]).all() and (image == image[0]).all())
+
+
+def pixel_digest(image: np.ndarray) -> str | None:
+    """The same text for the same pixels; None for a blank image, which has nothing to leak."""
+    return None if is_blank(image) else hashlib.sha256(np.ascontiguousarray(image).data).hexdigest()
+
+
+def pixel_digests(images: Images) -> pd.Series:
+    return pd.Series([pixel_digest(image) for image in images], dtype=object)
 
 
 def _refuse_leaks(table: pd.DataFrame, key: pd.Series, what: str, shown: str) -> None:

@@ -3,7 +3,9 @@
 import csv
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -11,10 +13,12 @@ import numpy as np
 import pandas as pd
 from charset_normalizer import from_path
 
+from histolens.cohorts.columns import column_key
 from histolens.errors import InputError, listing
 
 MAX_TABLE_BYTES = 256 * 2**20
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # what spreadsheets write
+_MOST_ROWS_ABOVE_THE_HEADER = 200
 _SEPARATORS = ",;\t|"
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "-"})
 _SPELLINGS = {
@@ -26,33 +30,57 @@ _SPELLINGS = {
 }
 
 
-def read_table(path: Path, id_names: Collection[str]) -> pd.DataFrame:
-    """The cells as text, indexed by row number, under the first row that names an id column."""
+class NoHeader(InputError):
+    """The file is readable, but is not the kind of table that was asked for."""
+
+
+def read_text(path: Path) -> str:
+    best = from_path(path, threshold=1, cp_isolation=_ENCODINGS, language_threshold=1).best()
+    return str(best or "")
+
+
+def read_table(
+    path: Path, id_names: Collection[str], headless: list[str] | None = None
+) -> pd.DataFrame:
+    """The cells as text, indexed by row number, under the first row that names an id column.
+
+    If no row does, `headless` names the first columns.
+    """
     try:
         if path.stat().st_size > MAX_TABLE_BYTES:
             raise ValueError(f"it is over the limit of {MAX_TABLE_BYTES >> 20} MiB")
         if path.suffix.lower() == ".xlsx":
-            readings = [
-                pd.read_excel(path, header=None, dtype=str, na_filter=False).values.tolist()
-            ]
+            cells = pd.read_excel(path, header=None, dtype=str, na_filter=False).values.tolist()
+            readings: list[Callable[[], Iterable[list[str]]]] = [partial(iter, cells)]
         else:
-            text = str(
-                from_path(path, threshold=1, cp_isolation=_ENCODINGS, language_threshold=1).best()
-                or ""
-            )
-            readings = [
-                list(csv.reader(io.StringIO(text, None), delimiter=mark, skipinitialspace=True))
-                for mark in _SEPARATORS
-            ]
+            text = read_text(path)
+            readings = [partial(_split, text, mark) for mark in _SEPARATORS]
+        # Wrong separators are given up after the first rows, so a large table is read once.
+        for reading in readings:
+            rows = _numbered(reading())
+            for _, header in islice(rows, _MOST_ROWS_ABOVE_THE_HEADER):
+                if sum(map(bool, header)) > 1 and set(map(column_key, header)) & set(id_names):
+                    return _table_below(header, dict(rows), path)
+        for reading in readings:
+            if headless and (
+                found := {
+                    n: row[: len(headless)] for n, row in _numbered(reading()) if any(row[1:])
+                }
+            ):
+                return _table_below(headless, found, path)
+    except InputError:
+        raise
     except (OSError, ValueError, BadZipFile, csv.Error) as error:
         raise InputError(f"{path} cannot be read as a table: {error}") from error
+    raise NoHeader(f"{path} needs a header row with one of these columns: {listing(id_names)}.")
 
-    for reading in readings:
-        rows = [[cell.strip() for cell in row] for row in reading]
-        for number, header in enumerate(rows, start=1):
-            if sum(map(bool, header)) > 1 and any(cell.casefold() in id_names for cell in header):
-                return _table_below(header, dict(enumerate(rows[number:], number + 1)), path)
-    raise InputError(f"{path} needs a header row with one of these columns: {listing(id_names)}.")
+
+def _split(text: str, separator: str) -> Iterator[list[str]]:
+    return csv.reader(io.StringIO(text, None), delimiter=separator, skipinitialspace=True)
+
+
+def _numbered(rows: Iterable[list[str]]) -> Iterator[tuple[int, list[str]]]:
+    return enumerate(([cell.strip() for cell in row] for row in rows), start=1)
 
 
 def _table_below(header: list[str], rows: dict[int, list[str]], path: Path) -> pd.DataFrame:

@@ -26,9 +26,16 @@ class Tile:
     nuclei: Nuclei | None
 
 
-def read_tiles(folder: Path, stated_mpp: float | None) -> list[Tile]:
-    """Read each image with the annotation of the same name. Either all have one, or none."""
+def read_tiles(
+    folder: Path, stated_mpp: float | None, preferred: tuple[str, ...] = ()
+) -> list[Tile]:
+    """Read each image with the annotation of the same name. Either all have one, or none.
+
+    If each `preferred` name starts the name of a tile, only those tiles are read.
+    """
     pairs = _pair_files(folder)
+    if preferred and all(any(path.name.startswith(name) for path in pairs) for name in preferred):
+        pairs = {path: pairs[path] for path in pairs if path.name.startswith(preferred)}
 
     def read(path: Path) -> Tile:
         image, image_mpp = read_image_and_mpp(path)

@@ -1,15 +1,29 @@
 """The user's own files, which a run reads and never writes."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from kedro.io import AbstractDataset, DatasetError
 
+from histolens.fetching.archives import holds_only_archives, is_archive, unpacked
+from histolens.fetching.downloads import PublicSet
+from histolens.fetching.remote import is_remote
+from histolens.imaging.files import TABLE_SUFFIXES
+
 
 class SourceDataset(AbstractDataset[None, Path | None]):
-    """Loads as the path of a file or folder, or as None if the user gave none.
+    """Loads as the local path of a file or folder, or as None if the user gave none.
 
-    `parameter` is the parameter that gave the path. With `required`, real data must give it.
+    Parameters
+    ----------
+    parameter
+        The parameter that gave `path`, which may be an archive or an fsspec address.
+    required
+        Whether real data must give it, unless the parameter named by `instead` is given.
+    public
+        The set that can be downloaded in its place.
+    holds
+        A table of ``patches`` lists other files. A folder of ``slides`` keeps its archives packed.
     """
 
     def __init__(
@@ -17,15 +31,40 @@ class SourceDataset(AbstractDataset[None, Path | None]):
         parameter: str,
         path: str | None = None,
         required: bool = False,
+        instead: str | None = None,
+        public: dict[str, Any] | None = None,
+        holds: Literal["patches", "slides"] | None = None,
         metadata: dict[str, Any] | None = None,
     ) -> None:
-        self.parameter = parameter
-        self.path = Path(path).expanduser() if path else None
-        self.required = required
+        self.parameter, self.required, self.instead = parameter, required, instead
+        self.address = path if path and is_remote(path) else None
+        # Absolute, because workers have folders of their own.
+        self.path = Path(path).expanduser().absolute() if path and not self.address else None
+        self.public = PublicSet(**public) if public else None
+        self.unpacking_folder: Path | None = None
+        self._holds = holds
         self.metadata = metadata
 
+    @property
+    def given(self) -> bool:
+        return bool(self.path or self.address)
+
+    def companions(self, file: Path) -> list[str]:
+        """The files that a manifest lists, which are part of the source."""
+        if self._holds != "patches" or file.suffix.lower() not in TABLE_SUFFIXES or file.is_dir():
+            return []
+        from histolens.cohorts.patch_manifest import listed_files
+
+        return listed_files(file)
+
     def load(self) -> Path | None:
-        return self.path
+        if self.path is None or self.unpacking_folder is None:
+            return self.path
+        if self.path.is_dir():
+            packed = self._holds != "slides" and holds_only_archives(self.path)
+        else:
+            packed = is_archive(self.path.name)
+        return unpacked(self.path, self.unpacking_folder) if packed else self.path
 
     def save(self, data: None) -> None:
         raise DatasetError(f"{self.parameter} is read-only.")

@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from histolens.errors import InputError
 from histolens.explain.layers import resolve_layers
+from histolens.imaging.stack import Images
 from histolens.models.cnn import CnnClassifier, batch_size_for
 from histolens.models.hardware import autocast, cast_convolutions, uses_bfloat16
 from histolens.models.networks import log_odds
 from histolens.models.options import Precision
 from histolens.progress import track
 
-Inputs = Tensor | np.ndarray
+Inputs = Tensor | Images
 _PRECISION_TRIAL = 8
 _LARGEST_ROUNDING_SHARE = 0.1
 
@@ -108,7 +108,8 @@ class Probe:
 
     def _batches(self, inputs: Inputs, task: str) -> Iterator[Tensor]:
         if self._classifier is not None:
-            yield from self._classifier.batches(self._classifier.checked(np.asarray(inputs)), task)
+            images = inputs.cpu().numpy() if isinstance(inputs, Tensor) else inputs
+            yield from self._classifier.batches(self._classifier.checked(images), task)
             return
         step = batch_size_for(math.prod(inputs.shape[1:]), self.device)
         starts = range(0, len(inputs), step)

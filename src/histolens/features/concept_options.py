@@ -31,6 +31,7 @@ class ConceptOptions(Options):
     )
     functions: dict[str, str] = {}
     find_nuclei: bool = False
+    preferred_tiles: Annotated[tuple[str, ...], SPACED] = ()
     windows_per_tile: int = Field(50, ge=1, le=5_000)
     texture_distance: int = Field(5, ge=1)
     seed: int = Field(0, ge=0)

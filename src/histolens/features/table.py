@@ -7,7 +7,8 @@ import pandas as pd
 from PIL import Image
 from threadpoolctl import threadpool_limits
 
-from histolens.cohorts.labelled_images import LabelledImages, pixel_digest
+from histolens.cohorts.labelled_images import LabelledImages
+from histolens.cohorts.splits import pixel_digest
 from histolens.features.zernike import moment_orders, zernike_moments
 
 PAPER_DEGREE = 5

@@ -1,6 +1,8 @@
 """Nuclear annotations: Aperio XML, QuPath GeoJSON, instance maps and masks."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from xml.etree.ElementTree import ParseError
 
@@ -20,7 +22,7 @@ _APERIO_ELLIPSE = "2"
 def read_nuclei(path: Path, shape: tuple[int, int]) -> tuple[Nuclei, float | None]:
     """The nuclei of an image of this shape, and the microns per pixel if the file states them."""
     suffix = path.suffix.lower()
-    try:
+    with reading_outlines(path, "nuclear outlines"):
         if path.stat().st_size > MAX_ANNOTATION_BYTES:
             raise ValueError(f"it is over the limit of {MAX_ANNOTATION_BYTES >> 20} MiB")
         if suffix == ".xml":
@@ -28,22 +30,36 @@ def read_nuclei(path: Path, shape: tuple[int, int]) -> tuple[Nuclei, float | Non
         if suffix in OUTLINE_SUFFIXES:
             return _read_geojson(path, shape), None
         return _read_instance_map(path, shape), None
+
+
+@contextmanager
+def reading_outlines(file: object, what: str) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (OSError, ValueError, LookupError, TypeError, EOFError, ParseError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise InputError(f"{path} cannot be read as nuclear outlines: {cause}") from error
+        raise InputError(f"{file} cannot be read as {what}: {cause}") from error
 
 
-def _ring(vertices: list) -> Ring:
+def geojson_features(content: bytes) -> list[dict]:
+    document = json.loads(content)
+    features = document.get("features", [document]) if isinstance(document, dict) else document
+    if not all(isinstance(feature, dict) for feature in features):
+        raise ValueError("it is not a list or collection of GeoJSON features")
+    return features
+
+
+def as_ring(vertices: list) -> Ring:
     ring = np.array(vertices, float).reshape(-1, 2)
     if not np.isfinite(ring).all():
         raise ValueError("a vertex is not a finite number")
     return ring
 
 
-def _number(text: str) -> float:
-    # ImageScope writes the decimal mark of its computer's locale, and never groups thousands.
+def coordinate(text: str) -> float:
+    # ImageScope and ASAP write the decimal mark of the locale, and never group thousands.
     return float(text.replace(",", "."))
 
 
@@ -53,8 +69,8 @@ def _read_aperio(path: Path, shape: tuple[int, int]) -> tuple[Nuclei, float | No
         raise ValueError(f"an Aperio file starts with <Annotations>, not <{root.tag}>")
     outlines, cut_out = [], []
     for region in root.iter("Region"):
-        ring = _ring(
-            [(_number(v.attrib["X"]), _number(v.attrib["Y"])) for v in region.iter("Vertex")]
+        ring = as_ring(
+            [(coordinate(v.attrib["X"]), coordinate(v.attrib["Y"])) for v in region.iter("Vertex")]
         )
         if region.get("Type") == _APERIO_ELLIPSE and len(ring) == 2:
             turn = np.linspace(0, 2 * np.pi, 64, endpoint=False)
@@ -64,15 +80,12 @@ def _read_aperio(path: Path, shape: tuple[int, int]) -> tuple[Nuclei, float | No
             cut_out.append(ring)
         else:
             outlines.append([ring])
-    mpp = _number(root.get("MicronsPerPixel") or "0")
+    mpp = coordinate(root.get("MicronsPerPixel") or "0")
     return Nuclei.from_outlines(shape, outlines, cut_out), mpp if mpp > 0 else None
 
 
 def _read_geojson(path: Path, shape: tuple[int, int]) -> Nuclei:
-    document = json.loads(path.read_bytes())
-    features = document.get("features", [document]) if isinstance(document, dict) else document
-    if not all(isinstance(feature, dict) for feature in features):
-        raise ValueError("it is not a list or collection of GeoJSON features")
+    features = geojson_features(path.read_bytes())
     kinds = [(feature.get("properties") or {}).get("objectType") for feature in features]
     if {"cell", "detection"} & set(kinds):
         # QuPath exports the region in which it detected cells together with them.
@@ -84,7 +97,7 @@ def _read_geojson(path: Path, shape: tuple[int, int]) -> Nuclei:
             "Polygon": [geometry["coordinates"]],
             "MultiPolygon": geometry["coordinates"],
         }.get(geometry["type"], [])
-        outlines.append([_ring([xy[:2] for xy in ring]) for rings in polygons for ring in rings])
+        outlines.append([as_ring([xy[:2] for xy in ring]) for rings in polygons for ring in rings])
     return Nuclei.from_outlines(shape, outlines)
 
 

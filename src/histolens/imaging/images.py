@@ -1,8 +1,6 @@
 """Finding, reading and resizing images."""
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from histolens.errors import InputError
-from histolens.imaging.files import find_files
-from histolens.progress import track
+from histolens.imaging.files import file_names
+from histolens.workers import map_checked
 
 IMAGE_SUFFIXES = frozenset({".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp"})
 MAX_PIXELS = 64_000_000
@@ -22,11 +20,22 @@ _MICRONS_PER_INCH = 25_400
 Result = TypeVar("Result")
 
 
-def find_images(folder: Path) -> list[Path]:
-    images = [path for path in find_files(folder) if path.suffix.lower() in IMAGE_SUFFIXES]
+def image_names(folder: Path) -> list[str]:
+    """The images below a folder, as sorted relative paths."""
+    endings = tuple(IMAGE_SUFFIXES)
+    images = [name for name in file_names(folder) if name.lower().endswith(endings)]
     if not images:
         raise InputError(f"There are no PNG, JPEG or TIFF images in {folder}. Check the path.")
     return images
+
+
+def find_images(folder: Path) -> list[Path]:
+    return [folder / name for name in image_names(folder)]
+
+
+def microscope_mpp(stated: float) -> float | None:
+    """The microns per pixel that a file states, unless they are a screen's or a printer's."""
+    return stated if 0 < stated < _COARSEST_MICROSCOPE_MPP else None
 
 
 def open_image(path: str | Path) -> Image.Image:
@@ -56,7 +65,7 @@ def read_image_and_mpp(path: str | Path) -> tuple[np.ndarray, float | None]:
     """The pixels, and the microns per pixel if the file states a microscope's resolution."""
     image = open_image(path)
     dpi = float(image.info.get("dpi", (0,))[0])
-    mpp = _MICRONS_PER_INCH / dpi if dpi > _MICRONS_PER_INCH / _COARSEST_MICROSCOPE_MPP else None
+    mpp = microscope_mpp(_MICRONS_PER_INCH / dpi) if dpi else None
     if image.mode.startswith(("I", "F")):
         return as_rgb(np.asarray(image), str(path)), mpp
     if image.has_transparency_data:
@@ -98,28 +107,9 @@ def as_rgb(pixels: np.ndarray, name: str = "The image") -> np.ndarray:
 
 
 def read_all(read: Callable[[Path], Result], paths: Sequence[Path], task: str) -> list[Result]:
-    """Read files on all cores. If any fail, one error names them all."""
-
-    def attempt(chunk: Sequence[Path]) -> list[Result | InputError]:
-        outcomes: list[Result | InputError] = []
-        for path in chunk:
-            try:
-                outcomes.append(read(path))
-            except InputError as error:
-                outcomes.append(error)
-        return outcomes
-
+    """Read files on all workers. If any fail, one error names them all."""
     # Small files go in chunks, or handing them out costs more than reading them.
-    step = max(1, len(paths) // 200)
-    chunks = [paths[start : start + step] for start in range(0, len(paths), step)]
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        outcomes = [
-            one for done in track(pool.map(attempt, chunks), task, len(chunks)) for one in done
-        ]
-    if failures := [str(one) for one in outcomes if isinstance(one, InputError)]:
-        count = f"{len(failures)} of {len(paths)} files cannot be used. Mend or remove them:"
-        raise InputError("\n  ".join([count, *failures]))
-    return [one for one in outcomes if not isinstance(one, InputError)]
+    return list(map_checked(read, paths, task, at_once=max(1, len(paths) // 200)))
 
 
 def resize(image: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import torch
 from torch import Generator, Tensor
@@ -14,49 +15,62 @@ _STAIN_STRENGTH, _STAIN_OFFSET, _STAIN_COLOUR = 0.25, 0.05, 0.05
 _SHIFT_SHARE = 1 / 12
 
 
-def augment(pixels: Tensor, names: Sequence[Augmentation], generator: Generator) -> Tensor:
+@dataclass(frozen=True)
+class Draws:
+    """Random numbers for the images in one `share` of a batch, whoever holds the others."""
+
+    generator: Generator
+    batch_size: int
+    share: slice = field(default_factory=lambda: slice(None))
+
+    def each(self, limit: float, *shape: int) -> Tensor:
+        """Uniform within ± `limit`, with a first axis for the images."""
+        drawn = torch.rand((self.batch_size, *shape), generator=self.generator)
+        return limit * (2 * drawn[self.share] - 1)
+
+    def shared(self, limit: float) -> Tensor:
+        return limit * (2 * torch.rand((), generator=self.generator) - 1)
+
+
+def augment(pixels: Tensor, names: Sequence[Augmentation], draws: Draws) -> Tensor:
     for name in names:
-        pixels = _AUGMENTATIONS[name](pixels, generator)
+        pixels = _AUGMENTATIONS[name](pixels, draws)
     return pixels
 
 
-def _uniform(limit: float, shape: tuple[int, ...], generator: Generator) -> Tensor:
-    return limit * (2 * torch.rand(shape, generator=generator) - 1)
+def _random_half(pixels: Tensor, draws: Draws) -> Tensor:
+    return (draws.each(1) < 0).nonzero()[:, 0].to(pixels.device)
 
 
-def _random_half(pixels: Tensor, generator: Generator) -> Tensor:
-    return (torch.rand(len(pixels), generator=generator) < 0.5).nonzero()[:, 0].to(pixels.device)
-
-
-def _flips(pixels: Tensor, generator: Generator) -> Tensor:
+def _flips(pixels: Tensor, draws: Draws) -> Tensor:
     for axis in (1, 2):
-        chosen = _random_half(pixels, generator)
+        chosen = _random_half(pixels, draws)
         pixels.index_copy_(0, chosen, pixels.index_select(0, chosen).flip(axis))
     return pixels
 
 
-def _turns(pixels: Tensor, generator: Generator) -> Tensor:
+def _turns(pixels: Tensor, draws: Draws) -> Tensor:
     """Transposing, which with the flips gives every quarter turn. Oblong images stay."""
     if pixels.shape[1] == pixels.shape[2]:
-        chosen = _random_half(pixels, generator)
+        chosen = _random_half(pixels, draws)
         pixels.index_copy_(0, chosen, pixels.index_select(0, chosen).transpose(1, 2))
     return pixels
 
 
-def _shift(pixels: Tensor, generator: Generator) -> Tensor:
+def _shift(pixels: Tensor, draws: Draws) -> Tensor:
     """One offset for the batch; what comes in at the edge is mirrored."""
     for axis in (1, 2):
         last = pixels.shape[axis] - 1
-        offset = _uniform(_SHIFT_SHARE * last, (), generator).round().long()
+        offset = draws.shared(_SHIFT_SHARE * last).round().long()
         source = last - (last - (torch.arange(last + 1) + offset).abs()).abs()
         pixels = pixels.index_select(axis, source.to(pixels.device))
     return pixels
 
 
-def _colour(pixels: Tensor, generator: Generator) -> Tensor:
+def _colour(pixels: Tensor, draws: Draws) -> Tensor:
     """Brightness, saturation and hue as one matrix an image: hue turns about the grey axis."""
     brightness, saturation, hue = (
-        _uniform(limit, (len(pixels), 1, 1), generator) for limit in (BRIGHTNESS, SATURATION, HUE)
+        draws.each(limit, 1, 1) for limit in (BRIGHTNESS, SATURATION, HUE)
     )
     grey = torch.full((3, 3), 1 / 3)
     quarter_turn = torch.tensor([[0, 1, -1], [-1, 0, 1], [1, -1, 0]]) / math.sqrt(3)
@@ -66,12 +80,11 @@ def _colour(pixels: Tensor, generator: Generator) -> Tensor:
     return (pixels.flatten(1, 2) @ matrix.to(pixels)).clamp_(0, 1).view(pixels.shape)
 
 
-def _stain(pixels: Tensor, generator: Generator) -> Tensor:
+def _stain(pixels: Tensor, draws: Draws) -> Tensor:
     """Vary each stain's strength, background and colour in optical density (Tellez et al. 2018)."""
-    count = len(pixels)
-    stains = torch.from_numpy(STAINS) + _uniform(_STAIN_COLOUR, (count, 3, 3), generator)
-    stains *= 1 + _uniform(_STAIN_STRENGTH, (count, 3, 1), generator)
-    offset = _uniform(_STAIN_OFFSET, (count, 1, 3), generator)
+    stains = torch.from_numpy(STAINS) + draws.each(_STAIN_COLOUR, 3, 3)
+    stains *= 1 + draws.each(_STAIN_STRENGTH, 3, 1)
+    offset = draws.each(_STAIN_OFFSET, 1, 3)
     matrix = torch.from_numpy(UNMIXING) @ stains
     logarithm = pixels.flatten(1, 2).clamp_(min=1 / 255).log_()
     changed = torch.baddbmm(offset.to(pixels), logarithm, matrix.to(pixels))

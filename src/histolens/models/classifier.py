@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 
 from histolens.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # Named rather than imported, so that loading one kind does not import the others' libraries.
 _KINDS = {
     "cnn": "histolens.models.cnn:CnnClassifier",

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from histolens.errors import InputError
 from histolens.imaging.images import as_uint8
+from histolens.imaging.stack import Images, ImageStack
 from histolens.models.classifier import Classifier
 from histolens.models.hardware import autocast, best_device
 from histolens.models.networks import build_network, log_odds
@@ -60,13 +61,13 @@ class CnnClassifier(Classifier):
         with autocast(self.device, enabled=False):
             return self.head(output.flatten(1).float())
 
-    def batches(self, images: np.ndarray, task: str) -> Iterator[Tensor]:
+    def batches(self, images: Images, task: str) -> Iterator[Tensor]:
         step = batch_size_for(3 * int(np.prod(self.preprocessing.input_shape)), self.device)
         starts = range(0, len(images), step)
         for start in track(starts, task, len(starts)):
             yield self.preprocessing(images[start : start + step], self.device)
 
-    def logits(self, images: np.ndarray, bfloat16: bool = False) -> np.ndarray:
+    def logits(self, images: Images, bfloat16: bool = False) -> np.ndarray:
         """The (N,) log-odds of the positive class."""
         found = []
         for batch in self.batches(self.checked(images), "Predicting"):
@@ -74,11 +75,13 @@ class CnnClassifier(Classifier):
                 found.append(log_odds(self.forward(batch), self.options.target))
         return torch.cat(found).double().cpu().numpy() if found else np.zeros(0)
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
+    def __call__(self, images: Images) -> np.ndarray:
         return expit(self.logits(images))
 
     @staticmethod
-    def checked(images: np.ndarray) -> np.ndarray:
+    def checked(images: Images) -> Images:
+        if isinstance(images, ImageStack):
+            return images
         images = as_uint8(images, "The batch of images")
         if images.ndim != 4 or images.shape[3] != 3:
             raise InputError(f"Give images of shape (N, H, W, 3), not {images.shape}.")

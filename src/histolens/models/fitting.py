@@ -11,7 +11,8 @@ from histolens.errors import InputError
 from histolens.models.cnn import CnnClassifier
 from histolens.models.networks import build_network, network_with_weights
 from histolens.models.options import ModelOptions, TrainingOptions
-from histolens.models.preprocessing import Preprocessing, reinhard_target
+from histolens.models.preprocessing import Preprocessing
+from histolens.models.stain_normalisation import macenko_target, reinhard_target
 from histolens.models.training import fine_tune
 
 _IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -29,10 +30,11 @@ def fit_classifier(
         unfitted = unfitted_classifier(
             model, checkpoint, patches.images.shape[1:3], model.pretrained
         )
-        target = reinhard_target(patches.images) if model.reinhard else None
+        reinhard = reinhard_target(patches.images) if model.reinhard else None
+        macenko = macenko_target(patches.images) if model.macenko else None
         classifier = replace(
             unfitted,
-            preprocessing=replace(unfitted.preprocessing, reinhard=target),
+            preprocessing=replace(unfitted.preprocessing, reinhard=reinhard, macenko=macenko),
             microns_per_pixel=patches.microns_per_pixel,
             class_names=patches.class_names,
             synthetic=patches.synthetic,

@@ -1,8 +1,8 @@
 """Parameters of the CNN and of its training."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from histolens.options import SPACED, Options
 
@@ -20,6 +20,13 @@ class ModelOptions(Options):
     mean: tuple[float, float, float] | None = None
     std: tuple[float, float, float] | None = None
     reinhard: bool = False
+    macenko: bool = False
+
+    @model_validator(mode="after")
+    def _normalise_once(self) -> Self:
+        if self.reinhard and self.macenko:
+            raise ValueError("choose reinhard or macenko, not both")
+        return self
 
     def user_code(self) -> list[str]:
         from_timm = ":" not in self.backbone or self.backbone.startswith(("hf-hub:", "local-dir:"))
@@ -41,3 +48,13 @@ class TrainingOptions(Options):
     )
     precision: Precision = "auto"
     seed: int = Field(0, ge=0)
+
+
+class EvaluationOptions(Options):
+    patient_splits: int = Field(0, ge=0, le=100)
+
+    @model_validator(mode="after")
+    def _need_two_for_a_deviation(self) -> Self:
+        if self.patient_splits == 1:
+            raise ValueError("patient_splits is 0 for none, or at least 2")
+        return self

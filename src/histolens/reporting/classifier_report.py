@@ -41,6 +41,40 @@ def classifier_summary(predictions: pd.DataFrame, patches: ImageSet) -> Summary:
     }
 
 
+def splits_summary(accuracies: pd.DataFrame) -> Summary:
+    columns = accuracies[["valid_accuracy", "test_accuracy"]]
+    mean, deviation = columns.mean(), columns.std()
+    valid, test = (f"{100 * mean[name]:.2f} ± {100 * deviation[name]:.2f} %" for name in columns)
+    by_patient = accuracies["valid_patients"].all()
+    unit = "patient" if by_patient else "patch, as patients are unknown"
+    caution = (
+        "The validation figure is the paper's kind. It flatters, because the same patches chose "
+        "the epoch. The test patches are the same in every split."
+    )
+    rows = [
+        [
+            str(row.split),
+            str(row.valid_patients),
+            f"{row.valid_accuracy:.1%}",
+            f"{row.test_accuracy:.1%}",
+        ]
+        for row in accuracies.itertuples()
+    ]
+    text = f"Accuracy is {valid} on validation and {test} on test patches (mean ± deviation)."
+    return {
+        "title": f"Classifier: {len(accuracies)} splits by {unit}",
+        "header": ["split", "validation patients", "validation accuracy", "test accuracy"],
+        "rows": rows,
+        "conclusions": [{"text": text, "trust": caution}],
+        "findings": [caution],
+        "metrics": {
+            f"splits.{name}_{kind}": float(values[name])
+            for kind, values in (("mean", mean), ("deviation", deviation))
+            for name in columns
+        },
+    }
+
+
 def classifier_figures(
     predictions: pd.DataFrame, history: pd.DataFrame, synthetic: bool
 ) -> dict[str, Figure]:

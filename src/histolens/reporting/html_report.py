@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader
 from histolens.reporting.captions import CAPTIONS
 from histolens.reporting.summary import Summary
 
-_SECTION_ORDER = ("classifier", "rcv", "zernike", "lime")
+_SECTION_ORDER = ("classifier", "splits", "rcv", "zernike", "lime", "slides")
 _MOST_PICTURES = 12
 
 

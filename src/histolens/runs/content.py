@@ -4,15 +4,18 @@ import hashlib
 import json
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from histolens.errors import InputError
 from histolens.imaging.files import file_names
+from histolens.progress import track
 from histolens.runs.json_files import read_json, write_json
 
 # A file could change again within one tick of a coarse file-system clock and look the same.
 _SETTLING_NANOSECONDS = 2 * 10**9
+_WORTH_A_THREAD = 2**18
 
 
 def digest_of(value: Any) -> str:
@@ -24,24 +27,44 @@ def content_digest(path: Path, cache_folder: Path) -> str:
 
     A file is read again only if its size, inode or times have changed.
     """
-    cache_file = cache_folder / f"{digest_of(str(path.resolve()))}.json"
-    cached = read_json(cache_file) or {}
-    settled, digests = {}, {}
-    for name in file_names(path) if path.is_dir() else [""]:
-        file = f"{path}/{name}" if name else str(path)
-        try:
-            status = os.stat(file)  # noqa: PTH116 - Path objects would double the time
-            stamp = [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
-            *known_stamp, digests[name] = cached.get(name, [None])
-            if known_stamp != stamp:
-                digests[name] = _file_digest(file)
-        except OSError as error:
-            raise InputError(f"{file} cannot be read: {error.strerror}.") from error
-        if time.time_ns() - status.st_ctime_ns > _SETTLING_NANOSECONDS:
-            settled[name] = [*stamp, digests[name]]
+    names = file_names(path) if path.is_dir() else [""]
+    files = {name: f"{path}/{name}" if name else str(path) for name in names}
+    return digest_of(_digests(files, cache_folder / f"{digest_of(str(path.resolve()))}.json"))
+
+
+def listed_digest(manifest: Path, files: list[str], cache_folder: Path) -> str:
+    """A digest of the files that a manifest lists. Its reader names those that are missing."""
+    present = {file: file for file in files if os.path.isfile(file)}  # noqa: PTH113
+    found = _digests(present, cache_folder / f"{digest_of([str(manifest.resolve())])}.json")
+    return digest_of([found.get(file) for file in files])
+
+
+def _digests(files: dict[str, str], cache_file: Path) -> dict[str, str]:
+    cached, started = read_json(cache_file) or {}, time.time_ns()
+    try:
+        stamps = {name: _stamp(file) for name, file in files.items()}
+        digests = {n: cached[n][-1] for n in files if n in cached and cached[n][:-1] == stamps[n]}
+        large = [n for n in files if n not in digests and stamps[n][0] > _WORTH_A_THREAD]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            found = pool.map(_file_digest, [files[name] for name in large])
+            if large:
+                digests |= zip(large, track(found, "Checksumming", len(large)), strict=True)
+        digests |= {name: _file_digest(file) for name, file in files.items() if name not in digests}
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from error
+    settled = {
+        name: [*stamp, digests[name]]
+        for name, stamp in stamps.items()
+        if started - stamp[-1] > _SETTLING_NANOSECONDS
+    }
     if settled != cached:
         write_json(cache_file, settled)
-    return digest_of(digests)
+    return digests
+
+
+def _stamp(file: str) -> list[int]:
+    status = os.stat(file)  # noqa: PTH116 - Path objects would double the time
+    return [status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns]
 
 
 def _file_digest(file: str) -> str:

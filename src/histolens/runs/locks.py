@@ -1,5 +1,7 @@
 """Runs may share a project, because they never overwrite. Pruning must have it to itself."""
 
+import logging
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +10,10 @@ from filelock import FileLock, Timeout
 
 from histolens.errors import InputError
 from histolens.runs.manifest import STATE_FOLDER
+
+SCRATCH_FOLDER = STATE_FOLDER / "scratch"
+
+logger = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -23,6 +29,23 @@ def sharing(project: Path, run_id: str) -> Iterator[None]:
 
 
 @contextmanager
+def workplace(project: Path, work: str) -> Iterator[Path]:
+    """A folder that one run at a time has for this work. It stays if the work is cut short."""
+    folder = project / SCRATCH_FOLDER / work
+    lock = FileLock(project / STATE_FOLDER / "locks" / f"{work}.work")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        logger.info("Waiting for another run, which is at work on %s", work.rpartition("_")[0])
+        lock.acquire()
+    try:
+        yield folder
+        shutil.rmtree(folder, ignore_errors=True)
+    finally:
+        lock.release()
+
+
+@contextmanager
 def alone(project: Path) -> Iterator[None]:
     folder = project / STATE_FOLDER / "locks"
     with FileLock(folder / "gate"):
@@ -31,5 +54,6 @@ def alone(project: Path) -> Iterator[None]:
                 FileLock(path).acquire(blocking=False).lock.release()
             except Timeout:
                 raise InputError(f"Run {path.stem} is in progress. Try again after it.") from None
+        for path in (*folder.glob("*.run"), *folder.glob("*.work")):
             path.unlink(missing_ok=True)
         yield

@@ -2,14 +2,16 @@
 
 import os
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from kedro.framework.hooks import hook_impl
 from kedro.pipeline import Pipeline
 
+from histolens.errors import InputError
 from histolens.reporting.terminal import print_table, say
-from histolens.runs.manifest import Manifest, all_manifests, find_manifest
+from histolens.runs.manifest import Manifest, find_manifest
 from histolens.runs.report import write_report
 from histolens.runs.tracking import track_run
 
@@ -34,9 +36,8 @@ class Outcome:
     def on_pipeline_error(self, run_params: dict[str, Any]) -> None:
         project = Path(run_params["project_path"])
         # On a full disk there is no manifest to log.
-        for manifest in all_manifests(project):
-            if manifest.id == run_params["run_id"]:
-                track_run(manifest, project, self._started)
+        with suppress(InputError):
+            track_run(find_manifest(project, run_params["run_id"]), project, self._started)
 
 
 def _print_summaries(manifest: Manifest, project: Path) -> None:

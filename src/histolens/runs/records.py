@@ -23,6 +23,9 @@ class Ingredients:
     parameters: dict[str, Any]
     inputs: dict[str, str | None]
 
+    def key(self) -> str:
+        return digest_of(asdict(self))[:32]
+
     def changes_since(self, earlier: "Ingredients") -> list[str]:
         def changed(now: dict[str, Any], then: dict[str, Any]) -> list[str]:
             return sorted(key for key in now | then if now.get(key) != then.get(key))
@@ -52,12 +55,12 @@ class RecordStore:
         self._folder = folder
 
     def add(self, node: str, record: Record) -> None:
-        name = f"{record.version}_{self._key(record.ingredients)}.json"
+        name = f"{record.version}_{record.ingredients.key()}.json"
         write_json(self._folder / node / name, {"format": FORMAT_VERSION, **asdict(record)})
 
     def matching(self, node: str, ingredients: Ingredients) -> list[Record]:
         """The records of these very ingredients, newest first."""
-        return list(self._read(f"{node}/*_{self._key(ingredients)}.json").values())
+        return list(self._read(f"{node}/*_{ingredients.key()}.json").values())
 
     def history(self, node: str) -> list[Record]:
         return list(self._read(f"{node}/*_*.json").values())
@@ -73,7 +76,3 @@ class RecordStore:
                     raise InputError(f"{path} was stored by a newer histolens. Upgrade to use it.")
                 records[path] = Record(Ingredients(**stored.pop("ingredients")), **stored)
         return records
-
-    @staticmethod
-    def _key(ingredients: Ingredients) -> str:
-        return digest_of(asdict(ingredients))[:32]

@@ -8,7 +8,7 @@ from importlib.metadata import version as package_version
 from pathlib import Path
 from typing import Any, Literal
 
-from kedro.io import CatalogProtocol
+from kedro.io import CatalogProtocol, MemoryDataset
 from kedro.pipeline import Pipeline
 from kedro.pipeline.node import Node
 from kedro.runner import SequentialRunner
@@ -20,18 +20,22 @@ from histolens.datasets.source import SourceDataset
 from histolens.datasets.versioned import AtomicDataset
 from histolens.errors import InputError, listing
 from histolens.options import Options
-from histolens.parameters import PATH_PARAMETERS, flatten
+from histolens.parameters import PATH_PARAMETERS, Parameters, flatten
 from histolens.runs.code import code_digests
 from histolens.runs.content import content_digest
+from histolens.runs.locks import workplace
 from histolens.runs.manifest import STATE_FOLDER, Manifest, StoredVersion, find_manifest
 from histolens.runs.planning import (
     check_storage,
     quick_nodes_first,
     stored_datasets,
-    with_sources,
+    switched_off,
     without,
 )
 from histolens.runs.records import Ingredients, Record, RecordStore
+from histolens.runs.sources import source_digest, with_sources
+from histolens.scratch import using_scratch
+from histolens.workers import on_cluster
 
 _PACKAGES = ("histolens", "kedro", "numpy", "scikit-image", "scikit-learn", "timm", "torch")
 
@@ -45,6 +49,7 @@ class ReusingRunner(SequentialRunner):
         super().__init__()
         self._project, self._pipelines, self._env = project, pipelines, env
         self._records = RecordStore(project / STATE_FOLDER / "records")
+        self._digest_cache = project / STATE_FOLDER / "digests"
         self._digests: dict[str, str | None] = {}
         self._used: dict[str, Record] = {}
         self._unsent: set[str] = set()
@@ -63,18 +68,36 @@ class ReusingRunner(SequentialRunner):
         status: Literal["finished", "failed"] = "failed"
         try:
             needed = without(pipeline, {n for n in pipeline.nodes if self._take_pinned(n, catalog)})
+            needed = self._without_unwanted(needed, catalog, fixed)
             may_skip = self._pipelines in (["all"], ["feature_engineering"])
-            for node in quick_nodes_first(with_sources(needed, catalog, set(fixed), may_skip)):
+            needed = with_sources(needed, catalog, self._project, fixed, may_skip)
+            for node in quick_nodes_first(needed):
                 if imported and node.name in fixed:
                     self._take_imported(node, fixed[node.name], imported, catalog)
-                elif not self._reuse(
-                    node, ingredients := self._ingredients(node, catalog), catalog
-                ):
-                    Task(node, catalog, False, hook_manager, run_id).execute()
-                    self._record(node, ingredients, catalog)
+                else:
+                    self._provide(Task(node, catalog, False, hook_manager, run_id))
             status = "finished"
         finally:
             self._write_manifest(str(run_id), status, catalog)
+
+    def _without_unwanted(
+        self, pipeline: Pipeline, catalog: CatalogProtocol, fixed: Collection[str]
+    ) -> Pipeline:
+        """Drop the nodes that no parameter asks for. Their outputs load as None."""
+        unwanted = {node for node in switched_off(pipeline, catalog) if node.name not in fixed}
+        for name in (name for node in unwanted for name in node.outputs):
+            catalog[name], self._digests[name] = MemoryDataset(None), None
+        return Pipeline([node for node in pipeline.nodes if node not in unwanted])
+
+    def _provide(self, task: Task) -> None:
+        node, catalog = task.node, task.catalog
+        ingredients = self._ingredients(node, catalog)
+        # A second run that wants the same work waits, and then reuses it.
+        with workplace(self._project, f"{node.name}_{ingredients.key()}") as scratch:
+            if not self._reuse(node, ingredients, catalog):
+                with using_scratch(scratch), on_cluster(catalog.load("params:compute.dask")):
+                    task.execute()
+                self._record(node, ingredients, catalog)
 
     def _take_pinned(self, node: Node, catalog: CatalogProtocol) -> bool:
         """Take the version that ``--load-versions`` asks for, with its node's other outputs."""
@@ -92,7 +115,14 @@ class ReusingRunner(SequentialRunner):
     ) -> None:
         ingredients = self._ingredients(node, catalog)
         given = {name: digest for name, digest in ingredients.inputs.items() if digest}
-        as_asked = replace(sent.ingredients, parameters=ingredients.parameters)
+        # The sender's release may lack parameters. At their defaults they ask for no change.
+        defaults = _without_paths(Parameters().model_dump())
+        parameters = {
+            key: value
+            for key, value in ingredients.parameters.items()
+            if key in sent.ingredients.parameters or value != defaults.get(key)
+        }
+        as_asked = replace(sent.ingredients, parameters=parameters)
         as_asked = replace(as_asked, inputs=sent.ingredients.inputs | given)
         if changes := as_asked.changes_since(sent.ingredients):
             raise InputError(
@@ -138,11 +168,11 @@ class ReusingRunner(SequentialRunner):
         return Ingredients(code, parameters, inputs)
 
     def _digest(self, path: Path) -> str:
-        return content_digest(path, self._project / STATE_FOLDER / "digests")
+        return content_digest(path, self._digest_cache)
 
     def _current_digest(self, name: str, dataset: Any) -> str | None:
         if isinstance(dataset, SourceDataset):
-            return self._digest(dataset.path) if dataset.path else None
+            return source_digest(dataset, self._project, self._digest_cache)
         if not isinstance(dataset, AtomicDataset):
             return uuid.uuid4().hex  # nothing is known about its content, so it is always new
         if not dataset.exists():

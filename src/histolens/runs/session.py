@@ -1,10 +1,14 @@
 """The session behind ``kedro run``: it reuses results, and reports bad input briefly."""
 
 import errno
+import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
+import rich
 from kedro.framework.session import KedroSession
 from kedro.runner import SequentialRunner
 
@@ -30,13 +34,32 @@ class ReusingSession(KedroSession):
                 )
             env = self.store.get("env") or "local"
             options["runner"] = ReusingRunner(self._project_path, sorted(names), env)
-            with sharing(self._project_path, self.session_id):
-                return super().run(pipeline_name, *arguments, **options)
+            with _leading() as leading:
+                if not leading:
+                    return {}
+                with sharing(self._project_path, self.session_id):
+                    return super().run(pipeline_name, *arguments, **options)
         except Exception as error:
             message = _for_the_user(error)
             if message is None or click.get_current_context(silent=True) is None:
                 raise
             raise click.ClickException(message) from None
+
+
+@contextmanager
+def _leading() -> Iterator[bool]:
+    """Under torchrun the first process does the run, and the others only help it to train."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        yield True
+        return
+    from histolens.models import team
+
+    with team.joined():
+        if team.rank():
+            logging.getLogger("histolens").setLevel(logging.WARNING)
+            rich.get_console().quiet = True
+            team.follow()
+        yield team.rank() == 0
 
 
 def _for_the_user(error: BaseException | None) -> str | None:

@@ -14,6 +14,7 @@ from histolens.explain.lime.segments import SegmentsLike
 from histolens.imaging.annotations import ANNOTATION_SUFFIXES, read_nuclei
 from histolens.imaging.files import find_files
 from histolens.imaging.images import open_image, read_image_and_mpp
+from histolens.imaging.stack import Images
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Cases:
     read: Callable[[str], tuple[np.ndarray, float | None]]
 
     @classmethod
-    def of(cls, table: pd.DataFrame, source: Path | np.ndarray, mpp: float | None = None) -> Self:
+    def of(cls, table: pd.DataFrame, source: Path | Images, mpp: float | None = None) -> Self:
         """The ids are paths in a folder, or name the images of an array in its order."""
         if isinstance(source, Path):
             return cls(table, lambda name: read_image_and_mpp(source / name))

@@ -31,3 +31,9 @@ def report_classifier(
 
     figures = classifier_figures(predictions, history, patches.synthetic)
     return classifier_summary(predictions, patches), figures
+
+
+def report_splits(accuracies: pd.DataFrame) -> Summary:
+    from histolens.reporting.classifier_report import splits_summary
+
+    return splits_summary(accuracies)

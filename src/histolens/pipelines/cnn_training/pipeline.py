@@ -1,8 +1,13 @@
 from kedro.pipeline import Node, Pipeline
 
-from histolens.pipelines.cnn_training.evaluate import predict_test_patches, report_classifier
+from histolens.pipelines.cnn_training.evaluate import (
+    predict_test_patches,
+    report_classifier,
+    report_splits,
+)
 from histolens.pipelines.cnn_training.fit import train_classifier
-from histolens.runs.planning import SLOW
+from histolens.pipelines.cnn_training.splits import train_on_splits
+from histolens.runs.planning import SLOW, only_with
 
 
 def create_pipeline() -> Pipeline:
@@ -26,6 +31,27 @@ def create_pipeline() -> Pipeline:
                 ["test_predictions", "training_history", "test_patches"],
                 ["classifier_summary", "classifier_figures"],
                 name="report_classifier",
+            ),
+            Node(
+                train_on_splits,
+                [
+                    "training_patches",
+                    "test_patches",
+                    "params:evaluation.patient_splits",
+                    "params:cohort",
+                    "params:model",
+                    "params:training",
+                ],
+                "split_accuracies",
+                name="train_on_splits",
+                tags=[SLOW, only_with("evaluation.patient_splits")],
+            ),
+            Node(
+                report_splits,
+                "split_accuracies",
+                "splits_summary",
+                name="report_splits",
+                tags=only_with("evaluation.patient_splits"),
             ),
         ]
     )

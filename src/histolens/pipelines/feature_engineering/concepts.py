@@ -26,7 +26,11 @@ def measure_concepts(
     from histolens.cohorts.tiles import read_tiles
     from histolens.features.concept_windows import sample_concept_windows
 
-    tiles = read_tiles(folder, stated_mpp) if folder else phantom_tiles(phantom)
+    tiles = (
+        read_tiles(folder, stated_mpp, options.preferred_tiles)
+        if folder
+        else phantom_tiles(phantom)
+    )
     shape, mpp = field["shape"], field["microns_per_pixel"]
     return sample_concept_windows(tiles, shape, mpp, options, synthetic=folder is None)
 

@@ -2,17 +2,30 @@ from kedro.pipeline import Node, Pipeline
 
 from histolens.pipelines.feature_engineering.concepts import add_own_concepts, measure_concepts
 from histolens.pipelines.feature_engineering.patches import collect_patches
+from histolens.pipelines.feature_engineering.slides import plan_slides
 from histolens.pipelines.feature_engineering.zernike import measure_zernike
+from histolens.runs.planning import only_with
 
 
 def create_pipeline() -> Pipeline:
     return Pipeline(
         [
             Node(
+                plan_slides,
+                ["slide_files", "params:data.slides_mpp", "params:slides", "params:cohort"],
+                ["slide_plan", "slides_summary", "slides_pictures"],
+                name="plan_slides",
+                tags=only_with("data.slides"),
+            ),
+            Node(
                 collect_patches,
                 [
                     "patch_files",
                     "params:data.patches_mpp",
+                    "slide_files",
+                    "slide_plan",
+                    "params:data.slides_mpp",
+                    "params:slides",
                     "params:cohort",
                     "params:phantom",
                     "checkpoint_file",

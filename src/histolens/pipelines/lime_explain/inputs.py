@@ -38,11 +38,11 @@ def list_new_images(
 
     from histolens.explain.lime.cases import named_cases, pair_annotations
     from histolens.explain.lime.image import check_size
-    from histolens.imaging.images import find_images, read_all, read_image
+    from histolens.imaging.images import image_names, read_all, read_image
 
     if folder is None:
         return pd.DataFrame()
-    table = pd.DataFrame({"id": [p.relative_to(folder).as_posix() for p in find_images(folder)]})
+    table = pd.DataFrame({"id": image_names(folder)})
     if options.ids:
         table = named_cases(table, options.ids)[["id"]]
     if options.ids or options.pick == "all":

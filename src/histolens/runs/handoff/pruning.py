@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from histolens.runs.locks import SCRATCH_FOLDER
 from histolens.runs.manifest import STATE_FOLDER, all_manifests
 from histolens.runs.records import RecordStore
 
@@ -44,5 +45,8 @@ def unneeded(project: Path, newest: int, also: Collection[str]) -> list[Path]:
     paths += sorted(
         project / homes[name] / v for name, v in makers.keys() - needed if name in homes
     )
-    paths += sorted([*project.glob(".unfinished-*"), *project.glob("data/*/.unfinished-*")])
+    for place in ("", "data/*/", "data/01_raw/unpacked/"):
+        paths += sorted(project.glob(f"{place}.unfinished-*"))
+    oldest = min((m.file_in(project).stat().st_mtime for m in kept if m.id >= horizon), default=0)
+    paths += [p for p in sorted((project / SCRATCH_FOLDER).glob("*")) if p.stat().st_mtime < oldest]
     return [path for path in paths if path.exists()]

@@ -1,0 +1,32 @@
+"""The words that users have for columns and splits."""
+
+import pandas as pd
+
+from histolens.errors import InputError
+
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("valid", "val", "validation"), "valid"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+def column_of(table: pd.DataFrame, *names: str) -> str | None:
+    """The first of these names that the table has, as the table spells it."""
+    spelled = {column_key(column): column for column in table}
+    return next((spelled[name] for name in names if name in spelled), None)
+
+
+def column_key(header: str) -> str:
+    return "_".join(header.casefold().replace("-", " ").split())
+
+
+def split_in_path(path: str) -> str | None:
+    folders = path.casefold().split("/")[:-1]
+    return next((SPLIT_NAMES[name] for name in folders if name in SPLIT_NAMES), None)
+
+
+def split_named(word: str, where: str) -> str:
+    if word.casefold() not in SPLIT_NAMES:
+        raise InputError(f"The split of {where} is {word!r}. Write train, valid or test.")
+    return SPLIT_NAMES[word.casefold()]

@@ -1,0 +1,1 @@
+"""Bringing data to this machine: public downloads, remote folders and archives."""

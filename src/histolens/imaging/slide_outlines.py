@@ -1,0 +1,102 @@
+"""Tumour outlines on a slide: ASAP XML and QuPath GeoJSON."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import shapely
+from defusedxml import ElementTree
+from shapely import Geometry
+from shapely.affinity import translate
+from shapely.geometry import shape
+
+from histolens.errors import InputError, listing
+from histolens.imaging.annotations import as_ring, coordinate, geojson_features, reading_outlines
+
+TUMOUR_GROUPS = ("_0", "_1", "tumor", "tumour", "metastases")
+NORMAL_GROUPS = ("_2", "exclusion", "normal", "stroma", "immune cells")
+IGNORED_GROUPS = ("ignore*", "necrosis")
+_ASAP_REGIONS = ("polygon", "spline", "rectangle")
+
+
+@dataclass(frozen=True)
+class Outlines:
+    """`avoided` is all that must not be called normal: the tumour, and what is in doubt."""
+
+    tumour: Geometry
+    avoided: Geometry
+
+
+NO_OUTLINES = Outlines(shapely.Polygon(), shapely.Polygon())
+
+
+def read_outlines(
+    name: str,
+    content: bytes,
+    scanned_origin: Sequence[int] = (0, 0),
+    tumour_groups: Collection[str] = (),
+    normal_groups: Collection[str] = (),
+    ignored_groups: Collection[str] = (),
+) -> Outlines:
+    """In pixels of level 0. The groups named here add to the usual ones, or overrule them."""
+    usual = (TUMOUR_GROUPS, NORMAL_GROUPS, IGNORED_GROUPS)
+    roles = {
+        group.casefold(): role
+        for lists in (usual, (tumour_groups, normal_groups, ignored_groups))
+        for role, groups in enumerate(lists)
+        for group in groups
+    }
+    with reading_outlines(name, "tumour outlines"):
+        xml = name.lower().endswith(".xml")
+        regions = list(_asap_regions(content) if xml else _qupath_regions(content, scanned_origin))
+    if unknown := {group for group, _ in regions if group.casefold() not in roles}:
+        raise InputError(
+            f"{name} has groups of unknown meaning: {listing(map(repr, sorted(unknown)))}. Add "
+            "each to slides.tumour_groups, slides.normal_groups or slides.ignored_groups."
+        )
+    drawn, normal, ignored = (
+        [region for group, region in regions if roles[group.casefold()] == role]
+        for role in range(3)
+    )
+    subtracted = shapely.union_all(normal)
+    tumour = shapely.union_all([region for region in drawn if region.area]) - subtracted
+    # Tumour drawn wholly inside an exclusion may be an island, and a dot marks cells.
+    doubtful = [region for region in drawn if not region.area or subtracted.covers(region)]
+    return Outlines(
+        tumour - shapely.union_all(ignored), shapely.union_all([tumour, *doubtful, *ignored])
+    )
+
+
+def _mended(region: Geometry) -> Geometry:
+    """Freehand outlines cross themselves, and all that they enclose counts."""
+    return shapely.make_valid(region, method="structure")
+
+
+def _asap_regions(content: bytes) -> Iterator[tuple[str, Geometry]]:
+    root = ElementTree.fromstring(content)
+    if root.tag != "ASAP_Annotations":
+        raise ValueError(f"an ASAP file starts with <ASAP_Annotations>, not <{root.tag}>")
+    for annotation in root.iter("Annotation"):
+        kind = annotation.get("Type", "Polygon").casefold()
+        ordered = sorted(annotation.iter("Coordinate"), key=lambda c: int(c.get("Order", 0)))
+        points = as_ring([(coordinate(c.attrib["X"]), coordinate(c.attrib["Y"])) for c in ordered])
+        if kind not in ("none", "measurement") and len(points):
+            encloses = kind in _ASAP_REGIONS and len(points) > 2
+            region = _mended(shapely.Polygon(points)) if encloses else shapely.MultiPoint(points)
+            yield annotation.get("PartOfGroup", "None").strip(), region
+
+
+def _qupath_regions(content: bytes, origin: Sequence[int]) -> Iterator[tuple[str, Geometry]]:
+    """QuPath counts from the corner of the scanned area, which in MIRAX is not the slide's."""
+    for feature in geojson_features(content):
+        stated = feature.get("properties") or {}
+        try:
+            region = shape(feature["geometry"])
+        except (AttributeError, shapely.errors.ShapelyError) as error:
+            raise ValueError(f"a geometry is malformed: {error}") from error
+        if (
+            stated.get("objectType", "annotation") == "annotation"
+            and "Line" not in region.geom_type
+        ):
+            named = stated.get("classification") or stated
+            group = named.get("name") or ": ".join(named.get("names", ["unclassified"]))
+            yield group.strip(), translate(_mended(region), *origin)

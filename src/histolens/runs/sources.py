@@ -1,0 +1,86 @@
+"""Seeing to it that the files a run needs are on this machine."""
+
+import logging
+from collections.abc import Collection
+from pathlib import Path
+
+from kedro.io import CatalogProtocol
+from kedro.pipeline import Pipeline
+
+from histolens.datasets.source import SourceDataset
+from histolens.errors import InputError
+from histolens.fetching.downloads import DownloadFailed, announce, download
+from histolens.fetching.remote import mirror
+from histolens.runs.content import content_digest, digest_of, listed_digest
+
+RAW_FOLDER = Path("data", "01_raw")
+
+logger = logging.getLogger(__name__)
+
+
+def with_sources(
+    pipeline: Pipeline,
+    catalog: CatalogProtocol,
+    project: Path,
+    exempt: Collection[str],
+    may_skip: bool,
+) -> Pipeline:
+    """Fetch or refuse what is missing. With `may_skip`, drop the branches that cannot be had.
+
+    Nodes named in `exempt` need no files.
+    """
+    reading = Pipeline([node for node in pipeline.nodes if node.name not in exempt])
+    datasets = {name: catalog.get(name) for name in sorted(reading.inputs())}
+    sources = {name: data for name, data in datasets.items() if isinstance(data, SourceDataset)}
+    if absent := [source for source in sources.values() if source.path and not source.exists()]:
+        raise InputError(
+            "\n".join(f"{s.parameter} is {s.path}, which does not exist." for s in absent)
+        )
+    wanted = {name: s for name, s in sources.items() if _is_lacking(s, catalog)}
+    allowed = [f"data.{name}" for name in catalog.load("params:data.download")]
+    public = {name: s.public for name, s in wanted.items() if s.public and s.parameter in allowed}
+    lacking = {
+        name: f"{s.parameter} is not set. Add --params {s.parameter}=FOLDER."
+        for name, s in wanted.items()
+        if name not in public
+    }
+    if lacking and not may_skip:
+        raise InputError("\n".join(lacking.values()))
+
+    for source in sources.values():
+        if source.address:
+            home = project / RAW_FOLDER / "remote" / digest_of(source.address)[:16]
+            source.path = mirror(source.address, home, source.parameter, source.companions)
+    announce(list(public.values()), project / RAW_FOLDER)
+    for name, public_set in public.items():
+        try:
+            sources[name].path = download(public_set, project / RAW_FOLDER)
+        except DownloadFailed as error:
+            lacking[name] = f"{error}\nTo use your own copy, set {sources[name].parameter}."
+            if not may_skip:
+                raise InputError(lacking[name]) from error
+    if not lacking:
+        return pipeline
+    rest = pipeline - pipeline.from_inputs(*lacking)
+    if not any(source.required and name in rest.inputs() for name, source in sources.items()):
+        raise InputError("\n".join(lacking.values()))
+    for name, reason in lacking.items():
+        logger.warning("Leaving out all that needs %s. %s", sources[name].parameter, reason)
+    return rest
+
+
+def _is_lacking(source: SourceDataset, catalog: CatalogProtocol) -> bool:
+    real = catalog.load("params:data.source") != "phantom"
+    replaced = source.instead and catalog.load(f"params:{source.instead}")
+    return real and source.required and not source.given and not replaced
+
+
+def source_digest(source: SourceDataset, project: Path, cache: Path) -> str | None:
+    """The digest of a source's content, which also names the folder that it unpacks into."""
+    if source.path is None:
+        return None
+    digest = content_digest(source.path, cache)
+    source.unpacking_folder = project / RAW_FOLDER / "unpacked" / digest[:16]
+    if listed := source.companions(source.path):
+        return digest_of([digest, listed_digest(source.path, listed, cache)])
+    return digest
