@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export DO_NOT_TRACK := 1
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint bench
 
 install: $(VENV)/installed
 
@@ -17,6 +17,10 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
+
+# make bench SAMPLES=DIR [ONLY="lime concepts.analysis"]
+bench: install
+	$(BIN)/python -m benchmarks.speed --samples "$(or $(SAMPLES),$(error Set SAMPLES=DIR))" $(ONLY)
 
 lint: install
 	$(BIN)/ruff check .

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import torch
-from skimage.color import rgb2gray
+from skimage.color import lab2rgb, rgb2gray, rgb2lab
 from skimage.feature import graycomatrix, graycoprops
 from skimage.measure import regionprops
 from skimage.util import img_as_ubyte
@@ -27,6 +27,29 @@ def measure_with_scikit_image(image, labels, microns_per_pixel):
         name.lower(): graycoprops(matrix, name).item()
         for name in ("ASM", "contrast", "correlation")
     }
+
+
+def macenko_with_numpy(image, target):
+    """One image, step by step as in Macenko et al. 2009."""
+    density = -np.log(np.maximum(image.reshape(-1, 3), 1) / 255)
+    stained = density[(density >= 0.15).any(axis=1)]
+    if len(stained) < 2:
+        return image / 255
+    plane = np.linalg.eigh(stained.T @ stained)[1].T[:0:-1]
+    plane[0] *= np.sign(plane[0].sum())
+    along, across = plane @ stained.T
+    angles = np.percentile(np.arctan2(across, along), [1, 99])
+    stains = np.column_stack([np.cos(angles), np.sin(angles)]) @ plane
+    stains = stains[np.argsort(-stains[:, 0])]
+    amounts = np.linalg.lstsq(stains.T, density.T)[0].T
+    scaled = amounts / np.percentile(amounts, 99, axis=0)
+    return np.minimum(np.exp(-scaled @ target), 1).reshape(image.shape)
+
+
+def reinhard_with_scikit_image(image, target):
+    """As most packages do it, in CIELAB."""
+    lab = rgb2lab(image)
+    return lab2rgb((lab - lab.mean((0, 1))) / (lab.std((0, 1)) + 1e-6) * target[1] + 50)
 
 
 def hooked_pass(network, layer, inputs, gradients=False, batch=32):

@@ -11,8 +11,7 @@ from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from threadpoolctl import threadpool_limits
 
 from histolens.cohorts.labelled_images import case_numbers, list_labelled_images
-from histolens.features.table import feature_table, moment_table, select_features
-from histolens.features.zernike_local import local_zernike_features
+from histolens.features.table import select_features, zernike_tables
 from histolens.models.case_scores import score_over_cases
 from histolens.models.case_splits import BY_CASE, repeated_splits
 from histolens.models.nested import case_shares, validation_loss
@@ -26,9 +25,8 @@ SHUFFLES = 200
 
 def false_verdicts(folder):
     """Shuffle the labels among the cases. One fixed candidate stands in for the nested choice."""
-    listed = list_labelled_images(folder)
-    images, candidate = moment_table(listed), METHODS[DEFAULT][-1]
-    local = feature_table(listed, local_zernike_features, "Local moments")
+    images, local = zernike_tables(list_labelled_images(folder))
+    candidate = METHODS[DEFAULT][-1]
     features, cases = select_features(local, candidate.feature_sets), case_numbers(images)
     by_case = images["label"].groupby(cases).first().to_numpy()
     scores = []
@@ -55,9 +53,8 @@ def patch_camelyon(folder):
     """Train, choose and test on PCam's own three parts, which share no slide."""
     parts = {}
     for name in "train", "valid", "test":
-        listed = list_labelled_images(folder / name)
-        local = feature_table(listed, local_zernike_features, "Local moments")
-        parts[name] = local, listed.table["label"].to_numpy(), np.arange(len(local))
+        images, local = zernike_tables(list_labelled_images(folder / name))
+        parts[name] = local, images["label"].to_numpy(), np.arange(len(local))
 
     local, labels, ids = parts["train"]
     outcomes = {}

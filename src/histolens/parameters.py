@@ -2,10 +2,9 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, ValidationError, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
 from histolens.cohorts.options import CohortOptions, PhantomOptions, SlideOptions
-from histolens.errors import InputError, nearest
 from histolens.explain.lime.options import LimeOptions
 from histolens.explain.options import RcvOptions
 from histolens.features.concept_options import ConceptOptions
@@ -81,29 +80,3 @@ class Parameters(Options):
     def _train_no_given_model_again(cls, given: dict[str, Any]) -> dict[str, Any]:
         own_model = isinstance(given.get("data"), dict) and given["data"].get("checkpoint")
         return given | {"evaluation": {}} if own_model else given
-
-
-def check_parameters(raw: dict[str, Any]) -> Parameters:
-    try:
-        return Parameters.model_validate(raw)
-    except ValidationError as error:
-        known = flatten(Parameters().model_dump())
-        lines = []
-        for fault in error.errors():
-            key = ".".join(map(str, fault["loc"]))
-            if fault["type"] == "extra_forbidden":
-                key = next(iter(flatten({key: fault["input"]})))
-                lines.append(f"{key} is not a parameter. The nearest are {nearest(key, known)}.")
-            else:
-                given = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r})"
-                lines.append(f"{key}: {fault['msg'].removeprefix('Value error, ')}{given}.")
-        raise InputError("\n".join(lines)) from None
-
-
-def flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested parameters under their dotted names."""
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        nested = isinstance(value, dict) and value
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
-    return flat

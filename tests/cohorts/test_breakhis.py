@@ -5,8 +5,7 @@ from PIL import Image
 from histolens import InputError
 from histolens.cohorts.breakhis import read_fold_list
 from histolens.cohorts.labelled_images import case_numbers, find_duplicates, list_labelled_images
-from histolens.features.table import feature_table, moment_table
-from histolens.features.zernike_local import local_zernike_features
+from histolens.features.table import zernike_tables
 
 NAMES = [
     "SOB_B_A-14-22549AB-40-001.png",
@@ -85,7 +84,9 @@ def test_a_faulty_fold_list_is_refused(tmp_path, text, cause):
 
 
 def test_cases_that_share_an_image_become_one(tmp_path):
-    images = moment_table(list_labelled_images(write(tmp_path, NAMES, seeds=[0, 1, 2, 2])))
+    images = zernike_tables(
+        list_labelled_images(write(tmp_path, NAMES, seeds=[0, 1, 2, 2])), False
+    )[0]
     assert find_duplicates(images)["id"].tolist() == NAMES[2:]
     assert case_numbers(images).tolist() == [0, 0, 1, 1]
 
@@ -101,11 +102,11 @@ def test_class_folders_work_too(tmp_path):
 def test_every_unusable_image_is_named(tmp_path):
     images = list_labelled_images(write(tmp_path, NAMES))
     with pytest.raises(InputError, match=f"{NAMES[3]}: The image is 30×23"):
-        feature_table(images, local_zernike_features, "Local")
+        zernike_tables(images)
     for name in NAMES[:2]:
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:200])
     with pytest.raises(InputError, match=f"(?s)2 of 4.*{NAMES[0]}.*{NAMES[1]}"):
-        moment_table(images)
+        zernike_tables(images, local=False)
 
 
 def test_the_real_sample_and_the_leak_in_its_official_folds(samples):

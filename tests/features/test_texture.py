@@ -5,7 +5,7 @@ from scipy.ndimage import map_coordinates
 from skimage.feature import graycomatrix, graycoprops
 
 from histolens.features import texture
-from histolens.features.comparison import _describe_texture
+from histolens.features.comparison import describe_texture
 from histolens.features.frozen_cnn import FrozenCnn
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (64, 72, 3), dtype=np.uint8)
@@ -49,7 +49,7 @@ def test_glcm_agrees_with_scikit_image():
 
 
 def test_blank_and_busy_images_give_the_same_finite_columns():
-    busy, blank = (_describe_texture(image) for image in (IMAGE, np.zeros_like(IMAGE)))
+    busy, blank = (describe_texture(image) for image in (IMAGE, np.zeros_like(IMAGE)))
     sizes = busy.index.str.split(":").str[0].value_counts().to_dict()
     assert sizes == {"LBP": 10, "CLBP": 200, "GLCM": 13, "LPQ": 256, "ORB": 32, "PFTAS": 162}
     assert blank.index.equals(busy.index)

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from histolens import InputError
+from histolens.features.discs import disc_filters
 from histolens.features.zernike import complex_zernike_moments, moment_orders
-from histolens.features.zernike_local import _disc_filters, local_zernike_features
+from histolens.features.zernike_local import local_zernike_features
 from histolens.imaging.phantom import draw_tissue
 
 
@@ -12,12 +13,13 @@ def tissue(dials=(0, 0, 0, 0), size=128):
 
 
 def test_a_small_discs_filters_give_the_moments_of_its_enlargement():
-    mean, filters = _disc_filters()
+    mean, filters = disc_filters()
     patch = np.random.default_rng(0).random(64)
     enlarged = np.kron((patch - mean @ patch).reshape(8, 8), np.ones((40, 40)))
     unit = np.sqrt([n + 1 for n, _ in moment_orders(4)]) * 160**2
     expected = (complex_zernike_moments(enlarged, 4) / unit)[1:]
-    np.testing.assert_allclose(filters @ patch, np.r_[expected.real, expected.imag], atol=2e-3)
+    imaginary = expected.imag[[m > 0 for _, m in moment_orders(4)[1:]]]
+    np.testing.assert_allclose(filters @ patch, np.r_[expected.real, imaginary], atol=2e-3)
 
 
 def test_quarter_turns_and_mirrors_change_nothing():

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.peers import macenko_with_numpy
 from histolens.cohorts.options import PhantomOptions
 from histolens.cohorts.phantom import phantom_patches
 from histolens.imaging.stain import STAINS, separate_stains
@@ -16,24 +17,9 @@ IMAGES = phantom_patches(PhantomOptions(patients=6, patches_per_patient=2)).imag
 PIXELS = torch.from_numpy(IMAGES) / 255
 
 
-def slow_macenko(image, target):
-    """One image, step by step as in Macenko et al. 2009."""
-    density = -np.log(np.maximum(image.reshape(-1, 3), 1) / 255)
-    stained = density[(density >= 0.15).any(axis=1)]
-    plane = np.linalg.svd(stained, full_matrices=False)[2][:2]
-    plane[0] *= np.sign(plane[0].sum())
-    along, across = plane @ stained.T
-    angles = np.percentile(np.arctan2(across, along), [1, 99])
-    stains = np.column_stack([np.cos(angles), np.sin(angles)]) @ plane
-    stains = stains[np.argsort(-stains[:, 0])]
-    amounts = np.linalg.lstsq(stains.T, density.T)[0].T
-    scaled = amounts / np.percentile(amounts, 99, axis=0)
-    return np.minimum(np.exp(-scaled @ target), 1).reshape(image.shape)
-
-
 def test_macenko_equals_the_papers_steps():
     target = macenko_target(IMAGES)
-    expected = [slow_macenko(image, np.array(target)) for image in IMAGES]
+    expected = [macenko_with_numpy(image, np.array(target)) for image in IMAGES]
     found = macenko_normalise(PIXELS, torch.tensor(target))
     np.testing.assert_allclose(found, expected, atol=0.02)  # it does not interpolate percentiles
 

@@ -4,8 +4,7 @@ import pytest
 from histolens import InputError, load_classifier
 from histolens.cohorts.labelled_images import phantom_images
 from histolens.cohorts.options import PhantomOptions
-from histolens.features.table import feature_table, moment_table, select_features
-from histolens.features.zernike_local import local_zernike_features
+from histolens.features.table import select_features, zernike_tables
 from histolens.models.patternnet import train_with_decay
 from histolens.models.zernike_classifier import ZernikeClassifier
 from histolens.models.zernike_study import as_classifier
@@ -14,7 +13,8 @@ IMAGES = phantom_images(PhantomOptions(patients=6, patches_per_patient=4))
 
 
 def trained(sets):
-    table = moment_table(IMAGES).join(feature_table(IMAGES, local_zernike_features, "Local"))
+    moments, local = zernike_tables(IMAGES)
+    table = moments.join(local)
     features = select_features(table, sets)
     network = train_with_decay(features, table["label"].to_numpy(), np.full(24, 1 / 24), 0.001)
     return as_classifier(network, sets, table, (False, "No better than chance.")), network(features)

@@ -28,7 +28,7 @@ def cohort(signal, cases=30, seed=0):
 
 def validate(images, candidates, splits):
     labels = images["label"].to_numpy()
-    return cross_validate(candidates, images, labels, case_numbers(images), splits, workers=1)
+    return cross_validate(candidates, images, labels, case_numbers(images), splits)
 
 
 def study(images, methods):

@@ -23,7 +23,7 @@ from histolens.imaging.phantom import draw_tissue
 from histolens.models.options import ModelOptions
 from histolens.models.patternnet import PatternNet
 from histolens.models.zernike_classifier import ZernikeClassifier
-from histolens.parameters import check_parameters
+from histolens.parameters import Parameters
 from histolens.pipeline_registry import register_pipelines
 from histolens.pipelines.lime_explain.explain import explain_cnn, explain_stored, explain_zernike
 from histolens.pipelines.lime_explain.inputs import (
@@ -160,7 +160,7 @@ def test_a_broken_new_image_is_named_before_any_training(folder):
 )
 def test_options_that_cannot_work_together_are_refused(lime):
     with pytest.raises(InputError, match=r"lime\."):
-        check_parameters({"lime": lime})
+        Parameters.checked({"lime": lime})
 
 
 def test_each_model_is_explained_without_training_the_other():

@@ -1,10 +1,11 @@
 """The real graph, on a made-up BreakHis folder whose malignant images have larger nuclei."""
 
 import json
+import os
+from unittest.mock import patch
 
 import numpy as np
 import pytest
-from joblib import parallel_config
 from kedro.io import DataCatalog, MemoryDataset
 from kedro.pipeline import Pipeline
 from kedro.runner import SequentialRunner
@@ -45,7 +46,7 @@ def run(folder, comparison):
     }
     made = {name: MemoryDataset(copy_mode="assign") for name in pipeline.all_outputs()}
     catalog = DataCatalog(made | {name: Given(value) for name, value in given.items()})
-    with parallel_config(backend="sequential"):
+    with patch.dict(os.environ, LOKY_MAX_CPU_COUNT="1"):
         outputs = SequentialRunner().run(pipeline, catalog)
     return {name: dataset.load() for name, dataset in outputs.items()}
 

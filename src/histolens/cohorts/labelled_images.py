@@ -37,7 +37,9 @@ class LabelledImages:
     table: pd.DataFrame
     source: Path | np.ndarray
 
-    def map(self, measure: Callable[[np.ndarray], Result], task: str) -> list[Result]:
+    def map(
+        self, measure: Callable[[np.ndarray], Result], task: str, processes: bool = False
+    ) -> list[Result]:
         """Apply `measure` to each image. Files go on all cores, and no pixels are kept."""
         if isinstance(self.source, np.ndarray):
             return [measure(image) for image in self.source]
@@ -49,7 +51,9 @@ class LabelledImages:
             except InputError as error:
                 raise InputError(f"{path}: {error}") from error
 
-        return read_all(read_and_measure, [self.source / name for name in self.table["id"]], task)
+        return read_all(
+            read_and_measure, [self.source / name for name in self.table["id"]], task, processes
+        )
 
 
 def _named(table: pd.DataFrame, class_names: tuple[str, ...], synthetic: bool) -> pd.DataFrame:

@@ -1,15 +1,13 @@
 """A folder of many files, each made only when it is written."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from kedro_datasets._typing import ImagePreview
 
 from histolens.datasets.versioned import AtomicDataset
-from histolens.progress import track
+from histolens.workers import map_work, on_cluster
 
 
 class FolderDataset(AtomicDataset[dict[str, Any]]):
@@ -23,8 +21,8 @@ class FolderDataset(AtomicDataset[dict[str, Any]]):
             (path / name).write_bytes(made() if callable(made) else made)
 
         path.mkdir()
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            list(track(pool.map(write_one, content), f"Writing {path.name}", len(content)))
+        with on_cluster(None):  # what the files are made from is here
+            list(map_work(write_one, list(content), f"Writing {path.name}"))
 
     def read(self, path: Path) -> dict[str, Path]:
         return {file.name: file for file in sorted(path.iterdir())}

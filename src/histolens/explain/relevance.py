@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import ValidationError
 from scipy.special import expit
 from torch import Tensor, nn
 
@@ -25,6 +24,7 @@ from histolens.explain.recording import record
 from histolens.explain.result import Relevance
 from histolens.explain.space import flattened_space, pooled_space
 from histolens.explain.verdicts import judged_scores
+from histolens.imaging.stack import ImageStack
 from histolens.models.cnn import CnnClassifier
 from histolens.models.hardware import keeping_freed_memory
 from histolens.progress import track
@@ -72,10 +72,7 @@ def concept_relevance(
     **options
         The other fields of `RelevanceOptions`; see docs/configuration.md.
     """
-    try:
-        settings = RelevanceOptions(alpha=alpha, seed=seed, **options)
-    except ValidationError as error:
-        raise InputError("; ".join(f"{e['loc'][0]}: {e['msg']}" for e in error.errors())) from None
+    settings = RelevanceOptions.checked({"alpha": alpha, "seed": seed, **options})
     concept_inputs = _checked_inputs(concept_inputs, "concept_inputs", settings)
     test_inputs = _checked_inputs(test_inputs, "test_inputs", settings)
     design = Design.checked(measures, groups, strata, len(concept_inputs), seed)
@@ -90,7 +87,7 @@ def concept_relevance(
 
 
 def _checked_inputs(inputs: Any, name: str, options: RelevanceOptions) -> Inputs:
-    inputs = inputs if isinstance(inputs, Tensor) else np.asarray(inputs)
+    inputs = inputs if isinstance(inputs, Tensor | ImageStack) else np.asarray(inputs)
     if not 2 <= len(inputs) <= MAX_INPUTS[options.pooling]:
         raise InputError(
             f"{name} has {len(inputs)} inputs. With pooling={options.pooling!r}, "

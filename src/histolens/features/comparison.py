@@ -5,11 +5,10 @@ import pandas as pd
 
 from histolens.cohorts.labelled_images import LabelledImages
 from histolens.features import texture
-from histolens.features.frozen_cnn import FrozenCnn
-from histolens.features.table import feature_table, luma
+from histolens.features.table import feature_tables, luma
 
 
-def _describe_texture(image: np.ndarray) -> pd.Series:
+def describe_texture(image: np.ndarray) -> pd.Series:
     grey = luma(image)
     sets = {
         "LBP": texture.lbp(grey),
@@ -24,9 +23,13 @@ def _describe_texture(image: np.ndarray) -> pd.Series:
 
 def comparison_features(images: LabelledImages, backbone: str | None) -> pd.DataFrame:
     """Give the six texture descriptors and, as the set ``CNN``, a frozen backbone's features."""
-    tables = []
-    if backbone is not None:
-        network = FrozenCnn(backbone)
-        activations = feature_table(images, lambda image: pd.Series(network(image)), "Frozen CNN")
+    from histolens.features.frozen_cnn import FrozenCnn  # the texture workers need no torch
+
+    network = FrozenCnn(backbone) if backbone else None
+    tables = feature_tables(images, [describe_texture], "Textures", processes=True)
+    if network:
+        (activations,) = feature_tables(
+            images, [lambda image: pd.Series(network(image))], "Frozen CNN"
+        )
         tables.append(activations.add_prefix("CNN:"))
-    return pd.concat([feature_table(images, _describe_texture, "Textures"), *tables], axis=1)
+    return pd.concat(tables, axis=1)

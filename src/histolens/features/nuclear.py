@@ -86,10 +86,6 @@ def measure_windows(
         variation = np.sqrt(np.maximum(mean(area**2) / mean(area) ** 2 - 1, 0))
         return np.where(count > 1, variation, np.nan)
 
-    def haematoxylin() -> np.ndarray:
-        owner, row, column = nuclei.pixels
-        return mean(np.bincount(owner, separate_stains(image[row, column])[:, 0]) / area)
-
     area = nuclear_shape.area(nuclei)
     measure = {
         "area": lambda: mean(area) * microns_per_pixel**2,
@@ -99,11 +95,18 @@ def measure_windows(
         "solidity": lambda: mean(nuclear_shape.solidity(nuclei)),
         "density": density,
         "area_variation": area_variation,
-        "haematoxylin": haematoxylin,
+        "haematoxylin": lambda: mean(haematoxylin(image, nuclei)),
     }
     textured = set(concepts) & set(TEXTURE_CONCEPTS)
     texture = nuclear_texture(image, nuclei, members, texture_distance) if textured else {}
     return {name: texture[name] if name in texture else measure[name]() for name in concepts}
+
+
+def haematoxylin(image: np.ndarray, nuclei: Nuclei) -> np.ndarray:
+    """Each nucleus's mean optical density of haematoxylin."""
+    owner, row, column = nuclei.pixels
+    amounts = separate_stains(image[row, column])[:, 0]
+    return np.bincount(owner, amounts) / nuclear_shape.area(nuclei)
 
 
 def _cut_nuclei(labels: np.ndarray, windows: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Tables with a row for each image and columns named ``set:feature``."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from histolens.cohorts.labelled_images import LabelledImages
 from histolens.cohorts.splits import pixel_digest
 from histolens.features.zernike import moment_orders, zernike_moments
+from histolens.features.zernike_local import local_zernike_features
 
 PAPER_DEGREE = 5
 MOMENTS = "moments"
@@ -26,23 +28,33 @@ def paper_moments(image: np.ndarray) -> np.ndarray:
     return zernike_moments(luma(image), PAPER_DEGREE, normalise=False)
 
 
-def moment_table(images: LabelledImages) -> pd.DataFrame:
-    """Add the 12 moments and a ``digest`` of the pixels to the images' table, in one reading."""
+def feature_tables(
+    images: LabelledImages,
+    describers: Sequence[Callable[[np.ndarray], pd.Series | dict[str, Any]]],
+    task: str,
+    processes: bool = False,
+) -> list[pd.DataFrame]:
+    """A table for each describer, from one reading. The rows follow the images' table."""
     # The images already go on all cores; more threads in each would only compete.
     with threadpool_limits(1, "blas"):
-        rows = images.map(lambda image: (pixel_digest(image), paper_moments(image)), "Moments")
-    digests, moments = zip(*rows, strict=True)
-    table = images.table.assign(digest=digests)
-    return table.join(pd.DataFrame(np.array(moments), columns=_MOMENT_NAMES))
+        rows = images.map(
+            lambda image: [describe(image) for describe in describers], task, processes
+        )
+    return [pd.DataFrame(list(described)) for described in zip(*rows, strict=True)]
 
 
-def feature_table(
-    images: LabelledImages, describe: Callable[[np.ndarray], pd.Series], task: str
-) -> pd.DataFrame:
-    """Describe every image. The rows are in the order of the images' table."""
-    with threadpool_limits(1, "blas"):
-        rows = images.map(describe, task)
-    return pd.DataFrame(np.array([row.to_numpy() for row in rows]), columns=rows[0].index)
+def zernike_tables(images: LabelledImages, local: bool = True) -> list[pd.DataFrame]:
+    """The images' table with a ``digest`` and the 12 moments, then the `local` features."""
+    describers: list[Any] = (
+        [_digest_and_moments, local_zernike_features] if local else [_digest_and_moments]
+    )
+    moments, *others = feature_tables(images, describers, "Measuring moments")
+    return [images.table.join(moments), *others]
+
+
+def _digest_and_moments(image: np.ndarray) -> dict[str, Any]:
+    moments = zip(_MOMENT_NAMES, paper_moments(image), strict=True)
+    return {"digest": pixel_digest(image), **dict(moments)}
 
 
 def select_features(table: pd.DataFrame, sets: Sequence[str]) -> np.ndarray:

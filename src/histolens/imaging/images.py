@@ -106,10 +106,12 @@ def as_rgb(pixels: np.ndarray, name: str = "The image") -> np.ndarray:
     return pixels
 
 
-def read_all(read: Callable[[Path], Result], paths: Sequence[Path], task: str) -> list[Result]:
+def read_all(
+    read: Callable[[Path], Result], paths: Sequence[Path], task: str, processes: bool = False
+) -> list[Result]:
     """Read files on all workers. If any fail, one error names them all."""
     # Small files go in chunks, or handing them out costs more than reading them.
-    return list(map_checked(read, paths, task, at_once=max(1, len(paths) // 200)))
+    return list(map_checked(read, paths, task, max(1, len(paths) // 200), processes))
 
 
 def resize(image: np.ndarray, height: int, width: int) -> np.ndarray:

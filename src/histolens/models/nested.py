@@ -1,16 +1,17 @@
 """Nested cross-validation: choosing a classifier without seeing the cases that test it."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from operator import call
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from histolens.features.table import select_features
 from histolens.models.case_splits import Integers, Split, case_folds, cases_per_class
-from histolens.progress import track
+from histolens.workers import map_work
 
 Floats = NDArray[np.float64]
 Predictor = Callable[[Floats], Floats]
@@ -88,7 +89,6 @@ def cross_validate(
     cases: Integers,
     splits: Sequence[Split],
     seed: int = 0,
-    workers: int = -1,
 ) -> pd.DataFrame:
     """Test every candidate on every split, and validate it by case inside the training side.
 
@@ -101,12 +101,11 @@ def cross_validate(
     """
     inputs = {sets: select_features(features, sets) for _, sets, _ in candidates}
     jobs = [
-        delayed(_validate)(candidate, inputs[candidate.feature_sets], labels, cases, split, seed)
+        partial(_validate, candidate, inputs[candidate.feature_sets], labels, cases, split, seed)
         for candidate in candidates
         for split in splits
     ]
-    done = Parallel(workers, return_as="generator")(jobs)
-    return pd.concat(track(done, "Cross-validating", len(jobs)), ignore_index=True)
+    return pd.concat(map_work(call, jobs, "Cross-validating", processes=True), ignore_index=True)
 
 
 def choose_nested(predictions: pd.DataFrame, among: Iterable[str]) -> pd.DataFrame:

@@ -8,7 +8,7 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from histolens.cohorts.image_set import ImageSet
 from histolens.models.metrics import calibration_table, classification_quality
 from histolens.reporting.style import GREY, new_figure
-from histolens.reporting.summary import Summary, class_in_words
+from histolens.reporting.summary import Summary, beats_chance, class_in_words
 
 
 def classifier_summary(predictions: pd.DataFrame, patches: ImageSet) -> Summary:
@@ -19,11 +19,10 @@ def classifier_summary(predictions: pd.DataFrame, patches: ImageSet) -> Summary:
         if patches.patients is None
         else f"The interval is over {len(set(patches.patients))} patients."
     )
-    chance = quality["accuracy_low"] <= quality["majority_accuracy"]
     text = (
         f"The classifier is right on {quality['accuracy']:.0%} of the test patches "
         f"({quality['accuracy_low']:.0%} to {quality['accuracy_high']:.0%}), which is "
-        f"{'not clearly ' if chance else ''}better than always naming one class."
+        f"{'' if beats_chance(quality) else 'not clearly '}better than always naming one class."
     )
     row = [
         f"{quality['accuracy']:.1%}",

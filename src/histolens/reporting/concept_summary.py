@@ -5,7 +5,7 @@ import pandas as pd
 from histolens.cohorts.image_set import ImageSet
 from histolens.errors import listing
 from histolens.explain.verdicts import INFLUENTIAL
-from histolens.reporting.summary import Conclusion, Summary, TextTable, class_in_words
+from histolens.reporting.summary import Conclusion, Summary, TextTable, beats_chance, class_in_words
 
 _TRACKED = ["r2", "tcav", "br", "br_scaled", "effect", "adjusted"]
 _SHOWN = {"r2": "R²", "tcav": "TCAV", "br": "Br", "effect": "effect", "adjusted": "adjusted"}
@@ -129,7 +129,7 @@ def _conclusions(scores: pd.DataFrame, main: str, positive: str, doubts: str) ->
 def _doubts(scores: pd.DataFrame, checks: pd.Series, quality: dict[str, float]) -> list[str]:
     doubts = {
         "The classifier is not clearly better than chance, so the scores mean little.": (
-            quality["accuracy_low"] <= quality["majority_accuracy"]
+            not beats_chance(quality)
         ),
         "Test patients are unknown, so intervals are per patch and too narrow.": (
             (scores["interval_unit"] == "patch").any()

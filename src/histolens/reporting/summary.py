@@ -28,5 +28,10 @@ class Summary(TextTable):
     details: NotRequired[list[TextTable]]
 
 
+def beats_chance(quality: dict[str, float]) -> bool:
+    """Whether a classifier's whole interval lies above always naming the larger class."""
+    return quality["accuracy_low"] > quality["majority_accuracy"]
+
+
 def class_in_words(name: str) -> str:
     return f"class {name}" if name.isdigit() else name

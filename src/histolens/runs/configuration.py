@@ -6,7 +6,7 @@ from typing import Any
 from kedro.config import OmegaConfigLoader
 from omegaconf import OmegaConf
 
-from histolens.parameters import Parameters, check_parameters
+from histolens.parameters import Parameters
 
 
 class CheckedConfigLoader(OmegaConfigLoader):
@@ -14,7 +14,7 @@ class CheckedConfigLoader(OmegaConfigLoader):
 
     @cached_property
     def parameters(self) -> Parameters:
-        return check_parameters(super().__getitem__("parameters"))
+        return Parameters.checked(super().__getitem__("parameters"))
 
     def __getitem__(self, key: str) -> dict[str, Any]:
         if key == "parameters":

@@ -4,14 +4,13 @@ import hashlib
 import json
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from histolens.errors import InputError
 from histolens.imaging.files import file_names
-from histolens.progress import track
 from histolens.runs.json_files import read_json, write_json
+from histolens.workers import map_work
 
 # A file could change again within one tick of a coarse file-system clock and look the same.
 _SETTLING_NANOSECONDS = 2 * 10**9
@@ -45,10 +44,9 @@ def _digests(files: dict[str, str], cache_file: Path) -> dict[str, str]:
         stamps = {name: _stamp(file) for name, file in files.items()}
         digests = {n: cached[n][-1] for n in files if n in cached and cached[n][:-1] == stamps[n]}
         large = [n for n in files if n not in digests and stamps[n][0] > _WORTH_A_THREAD]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            found = pool.map(_file_digest, [files[name] for name in large])
-            if large:
-                digests |= zip(large, track(found, "Checksumming", len(large)), strict=True)
+        if large:
+            found = map_work(_file_digest, [files[name] for name in large], "Checksumming")
+            digests |= zip(large, found, strict=True)
         digests |= {name: _file_digest(file) for name, file in files.items() if name not in digests}
     except OSError as error:
         raise InputError(f"{error.filename} cannot be read: {error.strerror}.") from error

@@ -19,8 +19,8 @@ from pydantic_core import to_jsonable_python
 from histolens.datasets.source import SourceDataset
 from histolens.datasets.versioned import AtomicDataset
 from histolens.errors import InputError, listing
-from histolens.options import Options
-from histolens.parameters import PATH_PARAMETERS, Parameters, flatten
+from histolens.options import Options, flatten
+from histolens.parameters import PATH_PARAMETERS, Parameters
 from histolens.runs.code import code_digests
 from histolens.runs.content import content_digest
 from histolens.runs.locks import workplace

@@ -151,7 +151,7 @@ def test_memory_does_not_grow_with_the_samples(tissue, zernike_classifier):
         ({"segments": "watershed"}, "Unknown segments"),
         ({"segments": "nuclei"}, "microns_per_pixel"),
         ({"fill": "stroma"}, "needs nuclei"),
-        ({"fil": "blur"}, "fil: Extra"),
+        ({"fil": "blur"}, "fil is not a parameter. The nearest are fill"),
         ({"image": np.zeros((2049, 2048), np.uint8)}, "Explain a part"),
         ({"classifier": lambda x: np.zeros((len(x), 2))}, "one probability"),
         ({"classifier": lambda x: np.full(len(x), np.nan)}, "NaN"),

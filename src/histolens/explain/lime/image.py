@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from histolens.errors import InputError
 from histolens.explain.lime.explanation import Explanation
@@ -81,11 +80,7 @@ def explain_image(
     if image.shape[:2] == tuple(getattr(classifier, "patch_shape", ())):
         own = getattr(classifier, "microns_per_pixel", None)
         options["microns_per_pixel"] = options.get("microns_per_pixel") or own
-    try:
-        settings = ExplanationOptions(samples=samples, seed=seed, **options)
-    except ValidationError as error:
-        faults = (f"{fault['loc'][0]}: {fault['msg']}." for fault in error.errors())
-        raise InputError(" ".join(faults)) from None
+    settings = ExplanationOptions.checked({"samples": samples, "seed": seed, **options})
 
     probability = float(predict(classifier, image[None].copy())[0])
     parts = make_segments(image, segments, settings)

@@ -15,16 +15,14 @@ from scipy.ndimage import find_objects
 from scipy.sparse import coo_array, csr_array
 
 from histolens.explain.lime.hiding import Hiding
-from histolens.features import zernike_local as local
+from histolens.features import discs
 from histolens.imaging.stain import OPTICAL_DENSITY, UNMIXING
 
-_STRIDES = list(local._STRIDES.values())
-_SIDE = local._DIAMETER
+_STRIDES = list(discs.STRIDES.values())
+_SIDE = discs.DIAMETER
 _COARSEST = 2 ** (len(_STRIDES) - 1)
 _AT_ONCE = 8
-# Moments with m = 0 are real, so their imaginary parts are left out.
-_TURNING = [k for k, (_, m) in enumerate(local._ORDERS) if m]
-_FILTERS = [*range(len(local._ORDERS)), *(len(local._ORDERS) + k for k in _TURNING)]
+_MEAN, _FILTERS = discs.disc_filters()
 
 
 class _Parts(NamedTuple):
@@ -67,16 +65,15 @@ class LocalFeatures:
 
     def _parts(self, density: np.ndarray, corner: np.ndarray, segment: int) -> Iterator[_Parts]:
         """At each scale, what (3, h, w) densities at this corner of the image add to the discs."""
-        mean, filters = local._disc_filters()
         for stride, grid, first in zip(_STRIDES, self._grids, self._first_discs, strict=False):
             low = np.maximum((corner - _SIDE) // stride + 1, 0)
             count = np.minimum((corner + density.shape[1:] - 1) // stride + 1, grid) - low
             if density.size and count.min() > 0:
                 top, left = low * stride - corner + _SIDE
                 padded = np.pad(density, ((0, 0), (_SIDE, _SIDE), (_SIDE, _SIDE)))[:, top:, left:]
-                discs = sliding_window_view(padded, (_SIDE, _SIDE), (1, 2))[:, ::stride, ::stride]
-                pixels = discs[:, : count[0], : count[1]].reshape(3, -1, _SIDE**2)
-                values = (pixels @ np.vstack([mean, filters[_FILTERS]]).T).swapaxes(0, 1)
+                every = sliding_window_view(padded, (_SIDE, _SIDE), (1, 2))[:, ::stride, ::stride]
+                pixels = every[:, : count[0], : count[1]].reshape(3, -1, _SIDE**2)
+                values = (pixels @ np.vstack([_MEAN, _FILTERS]).T).swapaxes(0, 1)
                 # The hidden image has a part in every disc, even where it is white.
                 used = np.flatnonzero(values.any(axis=(1, 2)) | self._is_hidden_image(segment))
                 row, column = np.divmod(used, count[1]) + low[:, None]
@@ -86,7 +83,7 @@ class LocalFeatures:
                     values[used, :, 0] @ UNMIXING[:, 0],
                     values[used, :, 1:].reshape(-1, 3 * len(_FILTERS)).astype(np.float32),
                 )
-            density, corner = local._halve(density), corner // 2
+            density, corner = discs.halve(density), corner // 2
 
     def _is_hidden_image(self, segment: int) -> bool:
         return segment == len(self._averages) - 1
@@ -103,7 +100,7 @@ class LocalFeatures:
         return np.array(features)
 
     def _features(self, kept: np.ndarray, amounts: np.ndarray, unmixing: np.ndarray) -> np.ndarray:
-        chosen = [a + _darkest(amounts[a:b]) for a, b in pairwise(self._first_discs)]
+        chosen = [a + discs.darkest(amounts[a:b]) for a, b in pairwise(self._first_discs)]
         adding = self._owners[np.concatenate(chosen)]
         adding.data = kept.astype(np.float32).take(adding.data)
         adding.eliminate_zeros()
@@ -112,12 +109,14 @@ class LocalFeatures:
         features, counts = [], np.array([len(scale) for scale in chosen])
         for name in self._sets:
             if name == "colour":
-                features.append(_colour((self._cells @ kept.astype(float)).reshape(3, -1)))
+                features.append(
+                    discs.colour_features((self._cells @ kept.astype(float)).reshape(3, -1))
+                )
                 continue
-            channels = unmixing[list(local._CHANNELS).index(name)]
+            channels = unmixing[list(discs.CHANNELS).index(name)]
             spread = channels[:, :, None] * np.eye(len(_FILTERS), dtype=np.float32)[:, None, None]
             unmixed = spread.reshape(2 * len(_FILTERS), -1) @ moments.T
-            features.append(_pooled(unmixed.reshape(len(_FILTERS), 2, -1), counts))
+            features.append(discs.shape_features(unmixed.reshape(len(_FILTERS), 2, -1), counts))
         return np.concatenate(features)
 
 
@@ -145,52 +144,4 @@ def _unmixing(averages: np.ndarray) -> np.ndarray:
     """From (N, 12) mean densities and products to (N, sets, 2 channels, 3 colours)."""
     mean = averages[:, :3]
     covariance = averages[:, 3:].reshape(-1, 3, 3) - mean[:, None] * mean[..., None]
-    _, hue, main = np.linalg.eigh(covariance)[1].transpose(2, 0, 1)
-    stains = np.broadcast_to(UNMIXING.T[:2, None], (2, len(mean), 3))
-    axes = main * np.sign(main.sum(axis=1))[:, None], hue * np.sign(hue[:, :1] - hue[:, 1:2])
-    unmixing = np.stack([*stains, *axes], axis=1)
-    spread = np.sqrt((unmixing @ covariance * unmixing).sum(axis=2, keepdims=True).clip(0))
-    return (
-        (unmixing / np.maximum(spread, 10 * local._FLOOR)).astype(np.float32).reshape(-1, 2, 2, 3)
-    )
-
-
-def _darkest(amounts: np.ndarray) -> np.ndarray:
-    rank = int(np.ceil((1 - local._NUCLEAR_SHARE) * (len(amounts) - 1) - 1e-9))
-    return np.flatnonzero(amounts >= np.partition(amounts, rank)[rank])
-
-
-def _colour(cells: np.ndarray) -> np.ndarray:
-    stains = UNMIXING.T @ cells
-    darkest = stains[:, _darkest(cells.mean(axis=0).astype(np.float32))].mean(axis=1)
-    return np.concatenate([stains.mean(axis=1), np.log(stains.std(axis=1) + local._FLOOR), darkest])
-
-
-def _pooled(moments: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Pool (filters, channels, discs) moments over each scale's discs, in real arithmetic."""
-    starts = counts.cumsum() - counts
-
-    def means(values: np.ndarray) -> np.ndarray:
-        return np.add.reduceat(values, starts, axis=-1) / counts.astype(np.float32)
-
-    energy = np.sqrt(np.einsum("fcd,fcd->cd", moments, moments))
-    energy += (0.1 * means(energy) + local._FLOOR).repeat(counts, axis=-1)
-    moments /= energy
-    real, imaginary = np.split(moments, [len(local._ORDERS)])
-    x = dict(zip(local._ORDERS, real, strict=True))
-    y = {local._ORDERS[k]: part for k, part in zip(_TURNING, imaginary, strict=True)}
-    log_energy = np.log(energy)
-    invariants = [
-        *(np.sqrt(x[order] ** 2 + y[order] ** 2) if order in y else abs(x[order]) for order in x),
-        x[2, 0],
-        x[4, 0],
-        x[2, 0] * x[4, 0],
-        x[1, 1] * x[3, 1] + y[1, 1] * y[3, 1],
-        x[2, 2] * x[4, 2] + y[2, 2] * y[4, 2],
-        (x[1, 1] ** 2 - y[1, 1] ** 2) * x[2, 2] + 2 * x[1, 1] * y[1, 1] * y[2, 2],
-        log_energy,
-        (log_energy - means(log_energy).repeat(counts, axis=-1)) ** 2,
-    ]
-    pooled = means(np.array(invariants))
-    pooled[-1] **= 0.5
-    return pooled.transpose(1, 2, 0).ravel()
+    return discs.standard_unmixing(covariance).reshape(-1, 2, 2, 3)

@@ -1,11 +1,10 @@
 """Explain many images, keeping only tables and compressed segment maps."""
 
 import io
-import os
 import re
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -28,6 +27,7 @@ from histolens.explain.lime.image import explain_image
 from histolens.explain.lime.options import ExplanationOptions, LimeOptions
 from histolens.explain.lime.response import Predict, is_cnn, predict
 from histolens.progress import track
+from histolens.workers import map_work
 
 
 @dataclass(frozen=True)
@@ -65,16 +65,13 @@ def explain_cases(
         name = re.sub(r"[^\w.-]", "_", PurePosixPath(case["id"]).stem)[:60]
         return _condensed(found, case | {"file": f"{number:04d}_{name}"}, options.curves)
 
-    def gather(results: Iterator[Explained]) -> list[Explained]:
-        return list(track(results, "Explaining", len(chosen)))
-
-    work = explain, range(len(chosen)), chosen.to_dict("records")
-    if is_cnn(classifier):  # torch spreads each batch over the cores itself
-        return gather(map(*work))
-    # The package's engine redirects stderr, which threads would undo for each other.
-    workers = 1 if options.engine == "lime" else os.cpu_count()
-    with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers) as pool:
-        return gather(pool.map(*work))
+    jobs = [partial(explain, *numbered) for numbered in enumerate(chosen.to_dict("records"))]
+    # torch spreads each batch over the cores itself. The package's engine redirects stderr,
+    # which threads would undo for each other.
+    if is_cnn(classifier) or options.engine == "lime":
+        return [job() for job in track(jobs, "Explaining", len(jobs))]
+    with threadpool_limits(1, "blas"):
+        return list(map_work(call, jobs, "Explaining"))
 
 
 def _choose(classifier: Predict, cases: Cases, options: LimeOptions) -> pd.DataFrame:

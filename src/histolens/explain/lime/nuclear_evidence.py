@@ -6,9 +6,9 @@ from scipy import stats
 
 from histolens.explain.lime.segments import Segments
 from histolens.features import nuclear_shape
+from histolens.features.nuclear import haematoxylin
 from histolens.features.nuclear_texture import nuclear_texture
 from histolens.imaging.nuclei import Nuclei
-from histolens.imaging.stain import separate_stains
 
 CONCEPTS = ["area", "eccentricity", "asm", "contrast", "correlation", "haematoxylin"]
 # The concept analysis's default of 5 pixels, on tiles at 0.25 µm a pixel.
@@ -27,14 +27,12 @@ def measure_each_nucleus(
     labels = np.pad(np.where(segments.index < count, segments.index + 1, 0), ((0, 1), (0, 0)))
     labels[-1] = count + 1
     nuclei, padded = Nuclei.from_labels(labels), np.pad(image, ((0, 1), (0, 0), (0, 0)))
-    owner, row, column = nuclei.pixels
-    area = nuclear_shape.area(nuclei)
     distance = max(1, round(_TEXTURE_MICRONS / microns_per_pixel))
     measures = {
-        "area": area * microns_per_pixel**2,
+        "area": nuclear_shape.area(nuclei) * microns_per_pixel**2,
         "eccentricity": nuclear_shape.eccentricity(nuclei),
         **nuclear_texture(padded, nuclei, np.eye(len(nuclei), dtype=bool), distance),
-        "haematoxylin": np.bincount(owner, separate_stains(padded[row, column])[:, 0]) / area,
+        "haematoxylin": haematoxylin(padded, nuclei),
     }
     boxes = nuclei.boxes[:count]
     whole = ((boxes[:, :2] > 0) & (boxes[:, 2:] < image.shape[:2])).all(axis=1)

@@ -13,11 +13,9 @@ if TYPE_CHECKING:
 
 def measure_zernike(
     folder: Path | None, magnification: int | None, cohort: CohortOptions, phantom: PhantomOptions
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+) -> list[pd.DataFrame]:
     """The images' table with the paper's 12 moments, and their local features in the same order."""
     from histolens.cohorts.labelled_images import open_labelled_images
-    from histolens.features.table import feature_table, moment_table
-    from histolens.features.zernike_local import local_zernike_features
+    from histolens.features.table import zernike_tables
 
-    images = open_labelled_images(folder, magnification, cohort, phantom)
-    return moment_table(images), feature_table(images, local_zernike_features, "Local moments")
+    return zernike_tables(open_labelled_images(folder, magnification, cohort, phantom))

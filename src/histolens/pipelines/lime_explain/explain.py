@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from histolens.models.cnn import CnnClassifier
     from histolens.models.zernike_classifier import ZernikeClassifier
     from histolens.reporting.lime_summary import ExplainedModel
-    from histolens.reporting.summary import Summary
+    from histolens.reporting.summary import Summary, beats_chance
 
 _TITLES = {
     "cnn": "CNN",
@@ -43,7 +43,7 @@ def explain_cnn(
 
     tests = Cases.of(predictions, patches.images, patches.microns_per_pixel)
     cases = Cases.of(new_images, folder) if folder else tests
-    weak = quality["metrics"]["accuracy_low"] <= quality["metrics"]["majority_accuracy"]
+    weak = not beats_chance(quality["metrics"])
     cautions = ["This classifier is not clearly better than chance."] if weak else []
     return _explain("cnn", classifier, cases, cautions, annotations, options)
 

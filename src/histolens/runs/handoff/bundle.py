@@ -13,7 +13,8 @@ from pydantic import BaseModel, ValidationError
 
 from histolens.errors import InputError, listing
 from histolens.imaging.files import file_names
-from histolens.parameters import PATH_PARAMETERS, check_parameters, flatten
+from histolens.options import flatten
+from histolens.parameters import PATH_PARAMETERS, Parameters
 from histolens.runs.content import content_digest
 from histolens.runs.json_files import write_json, write_text
 from histolens.runs.manifest import STATE_FOLDER, Manifest
@@ -169,7 +170,7 @@ def _parameters(run: Manifest, trust: tuple[str, ...]) -> str:
             branch = branch.setdefault(parent, {})
         branch[name] = value
     checked, text = (
-        check_parameters(tree),
+        Parameters.checked(tree),
         yaml.safe_dump(tree, sort_keys=False, allow_unicode=True),
     )
     given = flatten(checked.model_dump())
