@@ -4,7 +4,7 @@ data:
   download: [patches, nuclei, breakhis]  # those that a run needs and was not given
 
 model:
-  backbone: resnet18.tv_in1k
+  backbone: auto  # the recipe that did best on validation data; see docs/results.md
   pretrained: true
 
 training:

@@ -8,7 +8,7 @@ from histolens.cohorts.options import CohortOptions, PhantomOptions, SlideOption
 from histolens.explain.lime.options import LimeOptions
 from histolens.explain.options import RcvOptions
 from histolens.features.concept_options import ConceptOptions
-from histolens.models.options import EvaluationOptions, ModelOptions, TrainingOptions
+from histolens.models.options import BEST_RECIPE, EvaluationOptions, ModelOptions, TrainingOptions
 from histolens.models.zernike_options import ComparisonOptions, ZernikeImageOptions, ZernikeOptions
 from histolens.options import SPACED, Options
 
@@ -77,6 +77,12 @@ class Parameters(Options):
 
     @model_validator(mode="before")
     @classmethod
-    def _train_no_given_model_again(cls, given: dict[str, Any]) -> dict[str, Any]:
-        own_model = isinstance(given.get("data"), dict) and given["data"].get("checkpoint")
-        return given | {"evaluation": {}} if own_model else given
+    def _train_only_what_is_not_given(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A model of the user's own gets neither our recipe nor more training on other splits."""
+        data, model = (given.get(name, {}) for name in ("data", "model"))
+        if not (isinstance(data, dict) and isinstance(model, dict)):
+            return given
+        if model.get("backbone") == "auto":
+            recipe = {} if data.get("checkpoint") or model.get("frozen") else BEST_RECIPE
+            given = given | {"model": recipe | model | {"backbone": ModelOptions().backbone}}
+        return given | {"evaluation": {}} if data.get("checkpoint") else given

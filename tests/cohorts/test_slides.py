@@ -137,6 +137,23 @@ def test_a_users_table_gives_patients_centres_and_splits(one, tmp_path):
     assert (entry.patient, entry.centre, entry.split) == ("007", "north", "valid")
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("slide,patient\n7,ann\n", "names patients, but none for b"),
+        ("slide,label\nb,normal\nb,tumour\n", "gives b the label 'tumour'"),
+        ("scan,person\nb.svs,ann\n", "needs a header row"),
+        ("", "needs a header row"),
+    ],
+)
+def test_a_table_that_could_lose_a_patient_is_refused(tmp_path, text, message):
+    for name in ("007.svs", "b.svs"):
+        (tmp_path / name).touch()
+    (tmp_path / "cohort.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        list_slides(tmp_path, CohortOptions())
+
+
 def test_geojson_gives_the_same_patches_as_xml(one, tmp_path):
     shutil.copy(one / "a.tif", tmp_path)
     geometry = shapely.MultiPolygon(list(built.tumour_polygons(LAYOUT, CELL))).__geo_interface__

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,11 @@ from histolens import InputError, load_classifier
 from histolens.cohorts.options import CohortOptions, PhantomOptions
 from histolens.cohorts.phantom import phantom_patches
 from histolens.cohorts.splits import split_patches
+from histolens.explain.layers import resolve_layers
 from histolens.models.augmentation import Draws, augment
 from histolens.models.fitting import fit_classifier
 from histolens.models.options import ModelOptions, TrainingOptions
+from histolens.parameters import Parameters
 
 TINY = {"backbone": "test_resnet", "pretrained": False}
 
@@ -118,3 +121,25 @@ def test_colour_changes_differ_by_image_and_stay_moderate(name):
     changed = augment(pixels.clone(), [name], Draws(torch.Generator().manual_seed(0), 100))
     assert changed.std(0).min() > 0.02
     assert (changed.mean(0) - pixels[0]).abs().max() < 0.03
+
+
+def test_the_best_recipe_is_only_for_networks_that_we_fine_tune():
+    def model(data=None, **more):
+        given = {"data": data or {}, "model": {"backbone": "auto", **more}}
+        return Parameters.checked(given).model
+
+    assert (model().stages, model().average_flips, model(stages=4).stages) == (3, True, 4)
+    assert model(frozen=True) == ModelOptions(frozen=True)
+    assert model({"checkpoint": "own.pt"}) == ModelOptions()
+
+
+def test_a_shortened_resnet_averages_its_flips_and_survives_storage(patches, tmp_path):
+    fitted(patches, stages=3, least_input_size=80, average_flips=True)[0].save(tmp_path / "model")
+    classifier, images = load_classifier(tmp_path / "model"), patches.images[:4]
+    assert not list(classifier.network.layer4.parameters())
+    assert list(classifier.preprocessing.input_shape) == [80, 80]
+    assert resolve_layers(classifier.network, None) == ["layer1", "layer2", "layer3.0", "layer3"]
+    plain = replace(classifier, options=ModelOptions(**TINY))
+    views = [plain.logits(np.flip(images, axes)) for axes in ((), 1, 2, (1, 2))]
+    assert np.ptp(views, axis=0).min() > 1e-4
+    np.testing.assert_allclose(classifier.logits(images), np.mean(views, axis=0), atol=1e-5)

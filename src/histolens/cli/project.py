@@ -1,7 +1,6 @@
 """Making and finding a project folder."""
 
 import shutil
-from importlib.resources import files
 from pathlib import Path
 
 import click
@@ -32,12 +31,13 @@ def find_project() -> Path:
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
 def init(folder: Path) -> None:
     """Make a folder in which `kedro run` works."""
+    from histolens.runs.configuration import packaged_configuration
+
     if taken := [name for name in ("conf", *_FILES) if (folder / name).exists()]:
         raise InputError(f"{folder} already has {', '.join(taken)}. Choose a new folder.")
     for name in ("conf/local", "data", "src"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    templates = Path(str(files("histolens_conf") / "base")).parent
-    shutil.copytree(templates, folder / "conf", dirs_exist_ok=True)
+    shutil.copytree(packaged_configuration(), folder / "conf", dirs_exist_ok=True)
     for name, text in _FILES.items():
         (folder / name).write_text(text)
     click.echo(f"Made {folder}. In it, run: kedro run --pipeline rcv_analysis")

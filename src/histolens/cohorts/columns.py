@@ -9,6 +9,12 @@ SPLIT_NAMES = {
     **dict.fromkeys(("valid", "val", "validation"), "valid"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+ROLES = {
+    "label": ("label", "diagnosis", "stage", "type", "class", "target"),
+    "patient": ("patient", "patient_id", "case", "case_id", "slide", "slide_id", "wsi"),
+    "split": ("split", "set"),
+    "centre": ("centre", "center"),
+}
 
 
 def column_of(table: pd.DataFrame, *names: str) -> str | None:

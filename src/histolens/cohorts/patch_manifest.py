@@ -7,19 +7,13 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from histolens.cohorts.classes import order_classes
-from histolens.cohorts.columns import column_of, split_named
+from histolens.cohorts.columns import ROLES, column_of, split_named
 from histolens.cohorts.options import CohortOptions
 from histolens.cohorts.patients import patient_in_name
 from histolens.cohorts.spreadsheets import read_table
 from histolens.errors import InputError, listing
 
 _PATH_COLUMNS = ("path", "filepath", "file_path", "file", "filename", "file_name", "image")
-_COLUMNS = {
-    "label": ("label", "class", "diagnosis", "target"),
-    "patient": ("patient", "patient_id", "case", "case_id", "slide", "slide_id", "wsi"),
-    "split": ("split", "set"),
-    "centre": ("centre", "center"),
-}
 
 
 def listed_files(manifest: Path) -> list[str]:
@@ -33,8 +27,8 @@ def list_manifest(
     """The table of patches (id, label, patient, split), the class names, and the files."""
     rows = _rows(manifest)
     if "label" not in rows:
-        raise InputError(f"{manifest} needs one of these columns: {listing(_COLUMNS['label'])}.")
-    for role in _COLUMNS.keys() & set(rows):
+        raise InputError(f"{manifest} needs one of these columns: {listing(ROLES['label'])}.")
+    for role in [role for role in ROLES if role in rows]:
         rows[role] = rows[role].str.casefold()
         empty = rows.index[rows[role] == ""]
         if len(empty) == len(rows) and role != "label":
@@ -74,7 +68,7 @@ def _rows(manifest: Path) -> pd.DataFrame:
         raise InputError(f"{manifest} lists these twice: {listing(paths[paths.duplicated()])}.")
     rows = pd.DataFrame({"id": _without_shared_root(paths)})
     rows["file"] = [str(manifest.parent / path) for path in written]
-    for role, names in _COLUMNS.items():
+    for role, names in ROLES.items():
         if column := column_of(cells, *names):
             rows[role] = cells[column]
     return rows.sort_values("id")

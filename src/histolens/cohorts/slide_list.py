@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from histolens.cohorts.classes import NEGATIVE, POSITIVE
-from histolens.cohorts.columns import column_of, split_in_path, split_named
+from histolens.cohorts.columns import split_in_path, split_named
 from histolens.cohorts.options import CohortOptions
 from histolens.cohorts.patients import patient_in_name
-from histolens.cohorts.spreadsheets import NoHeader, read_table
+from histolens.cohorts.slide_tables import facts_by_slide, slide_name
 from histolens.errors import InputError, listing
 from histolens.imaging.annotations import MAX_ANNOTATION_BYTES, OUTLINE_SUFFIXES
 from histolens.imaging.files import TABLE_SUFFIXES, file_names, is_clutter
@@ -23,7 +23,6 @@ from histolens.scratch import scratch_folder
 _DIAGNOSES = dict.fromkeys(NEGATIVE, False) | dict.fromkeys(
     (*POSITIVE, "itc", "micro", "macro"), True
 )
-_SLIDE_COLUMNS = ("slide", "slide_id", "image", "file", "filename", "path", "id", "patient")
 _CAMELYON16 = re.compile(r"(normal|tumor|test)_\d{3}")
 _CAMELYON17 = re.compile(r"patient_(\d{3})_node_\d")
 _CAMELYON17_PATIENTS_PER_CENTRE = 20
@@ -79,30 +78,22 @@ class SlideEntry:
 def list_slides(root: Path, options: CohortOptions) -> list[SlideEntry]:
     slides: dict[str, list[tuple[str, Member]]] = defaultdict(list)
     outlines: dict[str, list[tuple[str, Member]]] = defaultdict(list)
-    stated: dict[str, dict[str, str]] = defaultdict(dict)
+    tables = []
     for path, member in _members(root):
-        suffix, name = PurePosixPath(path).suffix.lower(), _slide_name(path)
+        suffix, name = PurePosixPath(path).suffix.lower(), slide_name(path)
         if suffix in SLIDE_SUFFIXES and not _NOT_SLIDES.fullmatch(name):
             slides[name].append((path, member))
         elif suffix in OUTLINE_SUFFIXES:
             outlines[name].append((path, member))
         elif suffix in TABLE_SUFFIXES - {".txt"} and member.inner is None:
-            _add_table(member.file, stated)
+            tables.append(member.file)
     if not slides:
         raise InputError(f"There are no slides in {root}. Check data.slides.")
-    entries = []
+    stated, entries = facts_by_slide(tables, list(slides)), []
     for name in sorted(slides):
         (path, member), outline = _only(slides[name]), _only(outlines[name] or [("", None)])[1]
         entries.append(_describe(name, path, member, outline, stated[name], options))
     return entries
-
-
-def _slide_name(path: str) -> str:
-    """Without its endings: QuPath exports ``a.svs`` as ``a.svs.geojson``."""
-    name = PurePosixPath(path.replace("\\", "/").casefold())
-    while name.suffix in SLIDE_SUFFIXES | OUTLINE_SUFFIXES:
-        name = name.with_suffix("")
-    return name.name
 
 
 @contextmanager
@@ -135,31 +126,6 @@ def _only(found: list) -> tuple:
     return found[0]
 
 
-def _add_table(path: Path, stated: dict[str, dict[str, str]]) -> None:
-    """Rows for patients, as in Camelyon17's ``stage_labels.csv``, match no slide's name."""
-    headless = ["slide", "label"] if path.stem.lower() == "reference" else None  # Camelyon16's
-    try:
-        table = read_table(path, _SLIDE_COLUMNS, headless)
-    except NoHeader:
-        return
-    key = column_of(table, *_SLIDE_COLUMNS)
-    columns = {
-        "label": column_of(table, "label", "diagnosis", "stage", "type", "class"),
-        "patient": column_of(table.drop(columns=key), "patient", "patient_id", "case", "case_id"),
-        "centre": column_of(table, "centre", "center"),
-        "split": column_of(table, "split", "set"),
-    }
-    for _, row in table.iterrows():
-        known = stated[_slide_name(row[key])]
-        for role, column in columns.items():
-            if (
-                column
-                and (value := row[column].casefold())
-                and known.setdefault(role, value) != value
-            ):
-                known[f"conflict in {role}"] = f"{known[role]!r} and, in {path}, {value!r}"
-
-
 def _describe(
     name: str,
     path: str,
@@ -168,9 +134,6 @@ def _describe(
     stated: dict[str, str],
     options: CohortOptions,
 ) -> SlideEntry:
-    for key, values in stated.items():
-        if key.startswith("conflict"):
-            raise InputError(f"The tables have a {key} for {name}: {values}. Keep one.")
     if "label" in stated and stated["label"] not in _DIAGNOSES:
         raise InputError(
             f"A table calls {name} {stated['label']!r}. Write negative, positive or nothing."

@@ -111,6 +111,10 @@ class FiguresDataset(AtomicDataset["dict[str, Any]"]):
     def write(self, content: dict[str, Figure], path: Path) -> None:
         path.mkdir()
         for name, figure in content.items():
+            # Laid out once; `savefig` would do so again, with a trial drawing, for each file.
+            if engine := figure.get_layout_engine():
+                engine.execute(figure)
+                figure.set_layout_engine(None)
             figure.savefig(path / f"{name}.png", dpi=130)
             # Without a date, the same figure has the same bytes.
             figure.savefig(path / f"{name}.pdf", dpi=300, metadata={"CreationDate": None})

@@ -1,8 +1,10 @@
 """Windows of the concept tiles at the classifier's field of view, and their measures."""
 
+import threading
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -16,10 +18,11 @@ from histolens.features.concept_options import NUCLEAR_CONCEPTS, ConceptOptions
 from histolens.features.nuclear import measure_windows
 from histolens.imaging.images import resize
 from histolens.imaging.nuclei_finder import find_nuclei
-from histolens.progress import track
 from histolens.user_code import import_user_code
+from histolens.workers import map_work
 
 _FIELD_TOLERANCE = 0.05
+_ONE_USER_CALL = threading.Lock()  # the user's function need not be safe in threads
 
 
 def sample_concept_windows(
@@ -35,36 +38,12 @@ def sample_concept_windows(
     """
     field = np.array(patch_shape) * patch_mpp
     _check_tiles(tiles, field, options)
-    usual_mpp = np.median([tile.microns_per_pixel for tile in tiles])
-    images, tables, measures = [], [], []
-    for tile in track(tiles, "Measuring concepts", len(tiles)):
-        if options.find_nuclei:
-            tile = replace(tile, nuclei=find_nuclei(tile.image, tile.microns_per_pixel))
-        windows = _place_windows(tile, field, options)
-        crops = [np.s_[top:bottom, left:right] for top, left, bottom, right in windows]
-        seen = [resize(tile.image[crop], *patch_shape) for crop in crops]
-        # The same distance in microns on every tile, or texture would measure the scanner.
-        distance = max(1, round(options.texture_distance * usual_mpp / tile.microns_per_pixel))
-        measured: dict[str, Sequence[float] | np.ndarray] = {}
-        if tile.nuclei is not None:
-            names = [name for name in options.names if name in NUCLEAR_CONCEPTS]
-            mpp = tile.microns_per_pixel
-            measured |= measure_windows(tile.image, tile.nuclei, mpp, windows, names, distance)
-        for name in IMAGE_CONCEPTS.keys() & options.names:
-            measured[name] = [IMAGE_CONCEPTS[name](image) for image in seen]
-        for name, path in options.functions.items():
-            measured[name] = [_call_user_concept(path, tile, crop) for crop in crops]
-        ids = pd.Index([f"{tile.name}:{top}:{left}" for top, left in windows[:, :2]], name="id")
-        measures.append(pd.DataFrame(measured, ids))
-        place = {
-            "tile": tile.name,
-            "group": tile.patient,
-            "top": windows[:, 0],
-            "left": windows[:, 1],
-        }
-        tables.append(pd.DataFrame(place, ids).reset_index())
-        images += seen
-
+    usual_mpp = float(np.median([tile.microns_per_pixel for tile in tiles]))
+    work = partial(
+        _windows_of, patch_shape=patch_shape, field=field, usual_mpp=usual_mpp, options=options
+    )
+    seen, tables, measures = zip(*map_work(work, tiles, "Measuring concepts"), strict=True)
+    images = np.concatenate(seen)
     table = pd.concat(tables, ignore_index=True)
     counted = {
         "outlines had under three vertices or no pixel, and were skipped": sum(
@@ -81,8 +60,38 @@ def sample_concept_windows(
         notes += (
             "The nuclei were found on the haematoxylin channel; their measures are estimates.",
         )
-    windows_seen = ImageSet(np.stack(images), table, patch_mpp, synthetic, notes=notes)
+    windows_seen = ImageSet(images, table, patch_mpp, synthetic, notes=notes)
     return windows_seen, concepts.reset_index()
+
+
+def _windows_of(
+    tile: Tile,
+    patch_shape: Sequence[int],
+    field: np.ndarray,
+    usual_mpp: float,
+    options: ConceptOptions,
+) -> tuple[np.ndarray, pd.DataFrame, pd.DataFrame]:
+    """One tile's windows, where they lie, and their measures."""
+    mpp = tile.microns_per_pixel
+    if options.find_nuclei:
+        tile = replace(tile, nuclei=find_nuclei(tile.image, mpp))
+    windows = _place_windows(tile, field, options)
+    crops = [np.s_[top:bottom, left:right] for top, left, bottom, right in windows]
+    seen = np.stack([resize(tile.image[crop], *patch_shape) for crop in crops])
+    # The same distance in microns on every tile, or texture would measure the scanner.
+    distance = max(1, round(options.texture_distance * usual_mpp / mpp))
+    measured: dict[str, Sequence[float] | np.ndarray] = {}
+    if tile.nuclei is not None:
+        names = [name for name in options.names if name in NUCLEAR_CONCEPTS]
+        measured |= measure_windows(tile.image, tile.nuclei, mpp, windows, names, distance)
+    for name in IMAGE_CONCEPTS.keys() & options.names:
+        measured[name] = [IMAGE_CONCEPTS[name](image) for image in seen]
+    for name, path in options.functions.items():
+        with _ONE_USER_CALL:
+            measured[name] = [_call_user_concept(path, tile, crop) for crop in crops]
+    ids = pd.Index([f"{tile.name}:{top}:{left}" for top, left in windows[:, :2]], name="id")
+    place = {"tile": tile.name, "group": tile.patient, "top": windows[:, 0], "left": windows[:, 1]}
+    return seen, pd.DataFrame(place, ids).reset_index(), pd.DataFrame(measured, ids)
 
 
 def _check_tiles(tiles: Sequence[Tile], field: np.ndarray, options: ConceptOptions) -> None:

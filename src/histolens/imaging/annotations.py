@@ -1,13 +1,14 @@
 """Nuclear annotations: Aperio XML, QuPath GeoJSON, instance maps and masks."""
 
+import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from xml.etree.ElementTree import ParseError
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 import numpy as np
-from defusedxml import ElementTree
+from defusedxml.ElementTree import iterparse
 
 from histolens.errors import InputError
 from histolens.imaging.images import open_image
@@ -43,6 +44,12 @@ def reading_outlines(file: object, what: str) -> Iterator[None]:
         raise InputError(f"{file} cannot be read as {what}: {cause}") from error
 
 
+def xml_root(content: bytes) -> Element:
+    # defusedxml's parser is slow, but entities can only be declared before the first element.
+    next(iterparse(io.BytesIO(content), ["start"]))
+    return fromstring(content)
+
+
 def geojson_features(content: bytes) -> list[dict]:
     document = json.loads(content)
     features = document.get("features", [document]) if isinstance(document, dict) else document
@@ -51,27 +58,29 @@ def geojson_features(content: bytes) -> list[dict]:
     return features
 
 
-def as_ring(vertices: list) -> Ring:
-    ring = np.array(vertices, float).reshape(-1, 2)
+def vertices(points: Iterable[Element]) -> Ring:
+    return _ring([(_number(point.attrib["X"]), _number(point.attrib["Y"])) for point in points])
+
+
+def _ring(points: list) -> Ring:
+    ring = np.array(points, float).reshape(-1, 2)
     if not np.isfinite(ring).all():
         raise ValueError("a vertex is not a finite number")
     return ring
 
 
-def coordinate(text: str) -> float:
+def _number(text: str) -> float:
     # ImageScope and ASAP write the decimal mark of the locale, and never group thousands.
     return float(text.replace(",", "."))
 
 
 def _read_aperio(path: Path, shape: tuple[int, int]) -> tuple[Nuclei, float | None]:
-    root = ElementTree.parse(path).getroot()
+    root = xml_root(path.read_bytes())
     if root.tag != "Annotations":
         raise ValueError(f"an Aperio file starts with <Annotations>, not <{root.tag}>")
     outlines, cut_out = [], []
     for region in root.iter("Region"):
-        ring = as_ring(
-            [(coordinate(v.attrib["X"]), coordinate(v.attrib["Y"])) for v in region.iter("Vertex")]
-        )
+        ring = vertices(region.iter("Vertex"))
         if region.get("Type") == _APERIO_ELLIPSE and len(ring) == 2:
             turn = np.linspace(0, 2 * np.pi, 64, endpoint=False)
             circle = np.column_stack([np.cos(turn), np.sin(turn)])
@@ -80,7 +89,7 @@ def _read_aperio(path: Path, shape: tuple[int, int]) -> tuple[Nuclei, float | No
             cut_out.append(ring)
         else:
             outlines.append([ring])
-    mpp = coordinate(root.get("MicronsPerPixel") or "0")
+    mpp = _number(root.get("MicronsPerPixel") or "0")
     return Nuclei.from_outlines(shape, outlines, cut_out), mpp if mpp > 0 else None
 
 
@@ -97,7 +106,7 @@ def _read_geojson(path: Path, shape: tuple[int, int]) -> Nuclei:
             "Polygon": [geometry["coordinates"]],
             "MultiPolygon": geometry["coordinates"],
         }.get(geometry["type"], [])
-        outlines.append([as_ring([xy[:2] for xy in ring]) for rings in polygons for ring in rings])
+        outlines.append([_ring([xy[:2] for xy in ring]) for rings in polygons for ring in rings])
     return Nuclei.from_outlines(shape, outlines)
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import shapely
-from defusedxml import ElementTree
 from shapely import Geometry
 from shapely.affinity import translate
 from shapely.geometry import shape
 
 from histolens.errors import InputError, listing
-from histolens.imaging.annotations import as_ring, coordinate, geojson_features, reading_outlines
+from histolens.imaging.annotations import geojson_features, reading_outlines, vertices, xml_root
 
 TUMOUR_GROUPS = ("_0", "_1", "tumor", "tumour", "metastases")
 NORMAL_GROUPS = ("_2", "exclusion", "normal", "stroma", "immune cells")
@@ -68,17 +68,19 @@ def read_outlines(
 
 def _mended(region: Geometry) -> Geometry:
     """Freehand outlines cross themselves, and all that they enclose counts."""
+    if not np.isfinite(shapely.get_coordinates(region)).all():
+        raise ValueError("a vertex is not a finite number")
     return shapely.make_valid(region, method="structure")
 
 
 def _asap_regions(content: bytes) -> Iterator[tuple[str, Geometry]]:
-    root = ElementTree.fromstring(content)
+    root = xml_root(content)
     if root.tag != "ASAP_Annotations":
         raise ValueError(f"an ASAP file starts with <ASAP_Annotations>, not <{root.tag}>")
     for annotation in root.iter("Annotation"):
         kind = annotation.get("Type", "Polygon").casefold()
         ordered = sorted(annotation.iter("Coordinate"), key=lambda c: int(c.get("Order", 0)))
-        points = as_ring([(coordinate(c.attrib["X"]), coordinate(c.attrib["Y"])) for c in ordered])
+        points = vertices(ordered)
         if kind not in ("none", "measurement") and len(points):
             encloses = kind in _ASAP_REGIONS and len(points) > 2
             region = _mended(shapely.Polygon(points)) if encloses else shapely.MultiPoint(points)

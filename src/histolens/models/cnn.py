@@ -20,6 +20,7 @@ from histolens.models.preprocessing import Preprocessing
 from histolens.progress import track
 
 _VALUES_PER_BATCH = 64 * 96 * 96 * 3
+_FLIPS = ([2], [3], [2, 3])
 
 
 def batch_size_for(values_per_input: int, device: torch.device) -> int:
@@ -61,6 +62,12 @@ class CnnClassifier(Classifier):
         with autocast(self.device, enabled=False):
             return self.head(output.flatten(1).float())
 
+    def log_odds(self, inputs: Tensor, network: nn.Module | None = None) -> Tensor:
+        """The classifier's own answer, which may be a mean over flipped inputs."""
+        flipped = [inputs.flip(axes) for axes in _FLIPS] if self.options.average_flips else []
+        views = [self.forward(view, network) for view in (inputs, *flipped)]
+        return torch.stack([log_odds(view, self.options.target) for view in views]).mean(dim=0)
+
     def batches(self, images: Images, task: str) -> Iterator[Tensor]:
         step = batch_size_for(3 * int(np.prod(self.preprocessing.input_shape)), self.device)
         starts = range(0, len(images), step)
@@ -72,7 +79,7 @@ class CnnClassifier(Classifier):
         found = []
         for batch in self.batches(self.checked(images), "Predicting"):
             with torch.no_grad(), autocast(self.device, bfloat16):
-                found.append(log_odds(self.forward(batch), self.options.target))
+                found.append(self.log_odds(batch))
         return torch.cat(found).double().cpu().numpy() if found else np.zeros(0)
 
     def __call__(self, images: Images) -> np.ndarray:

@@ -62,7 +62,9 @@ def unfitted_classifier(
         network, outputs = network_with_weights(options, checkpoint)
     expected = getattr(network, "pretrained_cfg", {})
     size = options.input_size or options.arguments.get("img_size")
-    size = size or (expected["input_size"][1:] if expected.get("fixed_input_size") else patch_shape)
+    scale = max(1, (options.least_input_size or 0) / min(patch_shape))
+    enlarged = [round(side * scale) for side in patch_shape]
+    size = size or (expected["input_size"][1:] if expected.get("fixed_input_size") else enlarged)
     preprocessing = Preprocessing(
         (size, size) if isinstance(size, int) else (size[0], size[1]),
         options.mean or expected.get("mean", _IMAGENET_MEAN),

@@ -29,12 +29,27 @@ def build_network(options: ModelOptions, outputs: int, pretrained: bool = False)
 
     arguments: dict[str, Any] = {"pretrained": pretrained, "num_classes": outputs}
     try:
-        return timm.create_model(options.backbone, **(options.arguments | arguments))
+        network = timm.create_model(options.backbone, **(options.arguments | arguments))
     except (RuntimeError, TypeError, OSError) as error:
         raise InputError(
             f"timm cannot make model.backbone {options.backbone!r}: {error}. See "
             "timm.list_models(); pretrained weights need the network or the Hugging Face cache."
         ) from error
+    if options.stages is not None:
+        if not isinstance(network, timm.models.ResNet):
+            raise InputError(f"model.stages is for ResNets, and {options.backbone} is none.")
+        _keep_stages(network, options.stages, outputs)
+    return network
+
+
+def _keep_stages(resnet: Any, stages: int, outputs: int) -> None:
+    for number in range(stages + 1, 5):
+        setattr(resnet, f"layer{number}", nn.Identity())
+    _, *earlier, last = resnet.feature_info[: stages + 1]
+    resnet.num_features = resnet.head_hidden_size = last["num_chs"]
+    resnet.reset_classifier(outputs)
+    # The concept analysis reports the last but one of these, where the network is not yet linear.
+    resnet.feature_info = [*earlier, last | {"module": f"layer{stages}.0"}, last]
 
 
 def read_checkpoint(path: Path) -> dict[str, Tensor]:

@@ -10,13 +10,20 @@ Precision = Literal["auto", "float32"]
 Augmentation = Literal["flips", "turns", "shift", "colour", "stain"]
 
 
+# What `backbone: auto` fine-tunes. docs/results.md has the comparison that chose it.
+BEST_RECIPE = {"stages": 3, "least_input_size": 144, "average_flips": True}
+
+
 class ModelOptions(Options):
     backbone: str = "resnet18.tv_in1k"
     arguments: dict[str, Any] = {}
     pretrained: bool = True
     frozen: bool = False
     target: int | None = Field(None, ge=0)
+    stages: int | None = Field(None, ge=1, le=4)
     input_size: int | None = Field(None, ge=16, le=2048)
+    least_input_size: int | None = Field(None, ge=16, le=2048)
+    average_flips: bool = False
     mean: tuple[float, float, float] | None = None
     std: tuple[float, float, float] | None = None
     reinhard: bool = False

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw, ImageFont
 from histolens.cohorts.slide_plan import Survey
 from histolens.reporting.summary import Summary
 
-_COLOURS, _OUTLINE = ("#0072b2", "#ffd500"), "#000000"
+_COLOURS, _OUTLINE = ("#00e5ff", "#ffd500"), "#000000"
 _CAPTION_HEIGHT, _LEAST_WIDTH = 28, 640
 
 
@@ -68,7 +68,7 @@ def _draw(survey: Survey, patches: pd.DataFrame) -> bytes:
         draw.rectangle((left, top, left + side, top + side), outline=_COLOURS[label], width=2)
     normal, tumour = np.bincount(patches["label"], minlength=2)
     caption = (
-        f"{survey.entry.name}: {normal} normal (blue), {tumour} tumour (yellow), outlines (black)"
+        f"{survey.entry.name}: {normal} normal (cyan), {tumour} tumour (yellow), outlines (black)"
     )
     draw.text((6, thumbnail.height + 5), caption, "black", ImageFont.load_default(15))
     picture.save(file := io.BytesIO(), "JPEG", quality=85, subsampling=0)

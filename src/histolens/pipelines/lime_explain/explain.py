@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from histolens.cohorts.options import CohortOptions, PhantomOptions
 from histolens.explain.lime.options import LimeOptions
 from histolens.models.options import ModelOptions
+from histolens.reporting.summary import Summary, beats_chance, class_in_words
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from histolens.models.cnn import CnnClassifier
     from histolens.models.zernike_classifier import ZernikeClassifier
     from histolens.reporting.lime_summary import ExplainedModel
-    from histolens.reporting.summary import Summary, beats_chance
 
 _TITLES = {
     "cnn": "CNN",
@@ -108,7 +108,6 @@ def _explain(
     import pandas as pd
 
     from histolens.explain.lime.many import explain_cases, stacked
-    from histolens.reporting.summary import class_in_words
 
     if options.segments == "nuclei" and annotations is None:
         cautions = [*cautions, "The nuclei and their measures are estimated."]
