@@ -8,5 +8,6 @@ model:
   pretrained: true
 
 training:
-  epochs: 8
+  epochs: 15
+  batch_size: 32
   learning_rate: 0.0005

@@ -15,7 +15,7 @@ _SIZE_TOLERANCE = 0.1
 _RESOLUTION_TOLERANCE = 0.02
 _BYTES_PER_JOB = 2**22
 # Opening a small file is mostly Python, so with many of them processes beat threads.
-_FILES_WORTH_PROCESSES = 20_000
+_FILES_WORTH_PROCESSES = 5_000
 
 
 def read_patch_files(

@@ -28,7 +28,7 @@ _PARTLY_OUTLINED = {"test_114"} | {
     for number in (10, 15, 18, 20, 25, 29, 33, 34, 44, 46, 51, 54, 55, 56, 67, 79, 85, 92, 95, 110)
 }
 WITHDRAWN_SLIDE = "test_049"
-_MASK_PIXELS_PER_PATCH = 3
+_MASK_PIXELS_PER_PATCH = 6  # with fewer, colour that JPEG bleeds onto glass counts as tissue
 _LARGEST_MASK = 2**24
 _THUMBNAIL_SIDE = 1200
 _MOST_SQUARES = 20_000_000

@@ -13,7 +13,7 @@ from histolens.errors import InputError
 from histolens.imaging.images import as_uint8
 from histolens.imaging.stack import Images, ImageStack
 from histolens.models.classifier import Classifier
-from histolens.models.hardware import autocast, best_device
+from histolens.models.hardware import autocast, best_device, keeping_freed_memory
 from histolens.models.networks import build_network, log_odds
 from histolens.models.options import ModelOptions
 from histolens.models.preprocessing import Preprocessing
@@ -76,10 +76,12 @@ class CnnClassifier(Classifier):
 
     def logits(self, images: Images, bfloat16: bool = False) -> np.ndarray:
         """The (N,) log-odds of the positive class."""
+        batches = self.batches(self.checked(images), "Predicting")
         found = []
-        for batch in self.batches(self.checked(images), "Predicting"):
-            with torch.no_grad(), autocast(self.device, bfloat16):
-                found.append(self.log_odds(batch))
+        with keeping_freed_memory(), torch.no_grad():
+            for batch in batches:
+                with autocast(self.device, bfloat16):
+                    found.append(self.log_odds(batch))
         return torch.cat(found).double().cpu().numpy() if found else np.zeros(0)
 
     def __call__(self, images: Images) -> np.ndarray:

@@ -17,7 +17,6 @@ from histolens.models.hardware import (
     keeping_freed_memory,
     uses_bfloat16,
 )
-from histolens.models.networks import log_odds
 from histolens.models.options import Precision
 
 _TRIAL_IMAGES = 8
@@ -63,8 +62,6 @@ def _logits(
     device, prepare = classifier.device, classifier.preprocessing
     step = batch_size_for(3 * int(np.prod(prepare.input_shape)), device)
     with keeping_freed_memory(), torch.inference_mode(), autocast(device, bfloat16):
-        logits = [
-            log_odds(classifier.forward(prepare(part, device), network), classifier.options.target)
-            for part in np.split(images, range(step, len(images), step))
-        ]
+        parts = np.split(images, range(step, len(images), step))
+        logits = [classifier.log_odds(prepare(part, device), network) for part in parts]
     return torch.cat(logits).double().cpu().numpy()
