@@ -84,7 +84,7 @@ def test_camelyon17_as_distributed(tmp_path):
     slide(raw, "patient_004_node_4.tif")
     slide(raw, "patient_004_node_1.tif", outlined=False)
     slide(raw, "patient_045_node_0.tif", CLEAN)
-    slide(root, "testing/patient_120_node_0.tif", CLEAN)
+    slide(root, "0/patient_120_node_0.tif", CLEAN)
     slide(root, "masks/patient_004_node_4_mask.tif", CLEAN)
     for name, pattern in {
         "patient_004": "*004*.tif",

@@ -142,6 +142,11 @@ def test_a_run_downloads_only_what_it_needs_and_lacks(project, tmp_path):
         )
         assert len(server.sent) == 2
 
+        (site / "breakhis.zip").write_text("a login page")
+        output = " ".join(kedro(project, params, pipeline="feature_engineering").split())
+        assert "Leaving out all that needs data.breakhis" in output
+        assert "its checksum is wrong" in output
+
 
 def test_a_manifest_follows_the_files_that_it_lists(project):
     paths = sorted(path.relative_to(project) for path in project.glob("patches/*/*/*.png"))

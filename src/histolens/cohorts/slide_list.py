@@ -35,6 +35,7 @@ class Member:
 
     file: Path
     inner: str | None = None
+    scratch: Path | None = None  # named here, because a worker does not know the run's
 
     def __str__(self) -> str:
         return f"{self.file}/{self.inner}" if self.inner else str(self.file)
@@ -56,7 +57,7 @@ class Member:
             yield self.file
             return
         with (
-            tempfile.TemporaryDirectory(dir=scratch_folder()) as folder,
+            tempfile.TemporaryDirectory(dir=self.scratch) as folder,
             _zip(self.file) as archive,
         ):
             yield Path(archive.extract(self.inner, folder))
@@ -113,7 +114,7 @@ def _members(root: Path) -> Iterator[tuple[str, Member]]:
         with _zip(root / name) as archive:
             for inner in archive.namelist():
                 if not any(map(is_clutter, inner.split("/"))):
-                    yield f"{name}/{inner}", Member(root / name, inner)
+                    yield f"{name}/{inner}", Member(root / name, inner, scratch_folder())
 
 
 def _only(found: list) -> tuple:
@@ -139,7 +140,8 @@ def _describe(
             f"A table calls {name} {stated['label']!r}. Write negative, positive or nothing."
         )
     of_2016, of_2017 = _CAMELYON16.fullmatch(name), _CAMELYON17.fullmatch(name)
-    folders = path.casefold().split("/")[:-1]
+    # A folder called 0 or 1 is as likely a centre or a batch as a class.
+    folders = [name for name in path.casefold().split("/")[:-1] if not name.isdigit()]
     clues = [stated.get("label"), of_2016 and of_2016[1], *reversed(folders)]
     centre = options.centre_pattern and patient_in_name(path, options.centre_pattern)
     if of_2017 and not centre:

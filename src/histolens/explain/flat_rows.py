@@ -1,14 +1,12 @@
 """Flattened activations, which may be larger than memory."""
 
-import shutil
-import tempfile
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from histolens.errors import InputError
+from histolens.scratch import scratch_file
 
 _VALUES_PER_CHUNK = 2**21
 
@@ -19,7 +17,7 @@ class FlatRows:
     def __init__(self, rows: int, example: Tensor, spill: bool) -> None:
         self.shape, self._dtype = (rows, example[0].numel()), example.dtype
         self._written = 0
-        self._file = tempfile.TemporaryFile(buffering=0) if spill else None  # noqa: SIM115
+        self._file = scratch_file() if spill else None
         self._values = torch.empty((0, 0) if spill else self.shape, dtype=self._dtype)
 
     def append(self, values: Tensor) -> None:
@@ -28,9 +26,7 @@ class FlatRows:
                 values
             )
         else:
-            data = values.flatten().cpu().view(torch.uint8).numpy()
-            if self._file.write(data.data) != data.size:
-                raise InputError(f"{tempfile.gettempdir()} is full. Set TMPDIR to a larger disk.")
+            self._file.write(values.flatten().cpu().view(torch.uint8).numpy().data)
         self._written += len(values)
 
     def chunks(self, width: int) -> Iterator[np.ndarray]:
@@ -43,22 +39,13 @@ class FlatRows:
                 block = torch.empty((rows, min(width, columns - start)), dtype=self._dtype)
                 for row, target in enumerate(block.view(torch.uint8).numpy()):
                     self._file.seek((row * columns + start) * block.element_size())
-                    self._file.readinto(target.data)
+                    self._file.readinto(target.data)  # type: ignore[attr-defined]
             yield block.to(torch.float32, copy=True).numpy()
 
     def close(self) -> None:
         self._values = torch.empty(0)
         if self._file is not None:
             self._file.close()
-
-
-def check_room(size: int) -> None:
-    free = shutil.disk_usage(tempfile.gettempdir()).free
-    if size > free:
-        raise InputError(
-            f"The flattened activations need {size / 1e9:.0f} GB in {tempfile.gettempdir()}, which "
-            f"has {free / 1e9:.0f} GB. Set TMPDIR to a larger disk, or analyse fewer layers."
-        )
 
 
 def _centred_chunks(windows: FlatRows, width: int) -> Iterator[np.ndarray]:

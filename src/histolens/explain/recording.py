@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from histolens.errors import InputError
-from histolens.explain.flat_rows import FlatRows, check_room
+from histolens.explain.flat_rows import FlatRows
 from histolens.explain.layers import pool
 from histolens.explain.probe import Inputs, Probe
+from histolens.scratch import require_space
 
 # Flattened activations above this go to disk; so do the gradients.
 MEMORY_BYTES = 2**30
@@ -49,7 +50,7 @@ def record(
         if not done and len(flat_rows):
             size = len(flat_rows) * sum(values[0].nbytes for values in whole.values())
             if spill := size > MEMORY_BYTES:
-                check_room(size)
+                require_space(size, "Keeping the flattened activations")
             for layer, values in whole.items():
                 flat[layer] = FlatRows(len(flat_rows), values, spill)
                 cleanup.callback(flat[layer].close)

@@ -85,8 +85,10 @@ class ReusingRunner(SequentialRunner):
     ) -> Pipeline:
         """Drop the nodes that no parameter asks for. Their outputs load as None."""
         unwanted = {node for node in switched_off(pipeline, catalog) if node.name not in fixed}
+        logging.disable(logging.WARNING)  # Kedro warns of each dataset that is replaced
         for name in (name for node in unwanted for name in node.outputs):
             catalog[name], self._digests[name] = MemoryDataset(None), None
+        logging.disable(logging.NOTSET)
         return Pipeline([node for node in pipeline.nodes if node not in unwanted])
 
     def _provide(self, task: Task) -> None:

@@ -36,37 +36,40 @@ def with_sources(
         raise InputError(
             "\n".join(f"{s.parameter} is {s.path}, which does not exist." for s in absent)
         )
-    wanted = {name: s for name, s in sources.items() if _is_lacking(s, catalog)}
     allowed = [f"data.{name}" for name in catalog.load("params:data.download")]
+    wanted = {name: s for name, s in sources.items() if _is_lacking(s, catalog)}
     public = {name: s.public for name, s in wanted.items() if s.public and s.parameter in allowed}
-    lacking = {
-        name: f"{s.parameter} is not set. Add --params {s.parameter}=FOLDER."
-        for name, s in wanted.items()
-        if name not in public
-    }
-    if lacking and not may_skip:
-        raise InputError("\n".join(lacking.values()))
+    lacking = {name: _not_set(s) for name, s in wanted.items() if name not in public}
 
-    for source in sources.values():
-        if source.address:
+    def remaining() -> Pipeline:
+        rest = pipeline - pipeline.from_inputs(*lacking) if lacking else pipeline
+        has_data = any(s.required and name in rest.inputs() for name, s in sources.items())
+        if lacking and not (may_skip and has_data):
+            raise InputError("\n".join(lacking.values()))
+        return rest
+
+    needed = remaining().inputs()
+    for name, source in sources.items():
+        if source.address and name in needed:
             home = project / RAW_FOLDER / "remote" / digest_of(source.address)[:16]
             source.path = mirror(source.address, home, source.parameter, source.companions)
-    announce(list(public.values()), project / RAW_FOLDER)
-    for name, public_set in public.items():
-        try:
-            sources[name].path = download(public_set, project / RAW_FOLDER)
-        except DownloadFailed as error:
-            lacking[name] = f"{error}\nTo use your own copy, set {sources[name].parameter}."
-            if not may_skip:
-                raise InputError(lacking[name]) from error
-    if not lacking:
-        return pipeline
-    rest = pipeline - pipeline.from_inputs(*lacking)
-    if not any(source.required and name in rest.inputs() for name, source in sources.items()):
-        raise InputError("\n".join(lacking.values()))
+    announce([public[name] for name in public if name in needed], project / RAW_FOLDER)
+    # The patches come first: without them, the nuclei are of no use.
+    for name in sorted(public, key=lambda name: sources[name].instead is None):
+        if name in remaining().inputs():
+            try:
+                sources[name].path = download(public[name], project / RAW_FOLDER)
+            except DownloadFailed as error:
+                lacking[name] = f"{error}\n{_not_set(sources[name])}"
+    rest = remaining()
     for name, reason in lacking.items():
         logger.warning("Leaving out all that needs %s. %s", sources[name].parameter, reason)
     return rest
+
+
+def _not_set(source: SourceDataset) -> str:
+    other = f", or {source.instead}=FOLDER" if source.instead else ""
+    return f"{source.parameter} is not set. Add --params {source.parameter}=FOLDER{other}."
 
 
 def _is_lacking(source: SourceDataset, catalog: CatalogProtocol) -> bool:
