@@ -100,11 +100,20 @@ def network(place):
     peer = MLPClassifier(
         (10,), "tanh", solver="lbfgs", alpha=5, max_iter=150, tol=0, random_state=0
     )
+    weights = np.full((scaled.shape[1], 10), 0.01)
     warnings.simplefilter("ignore")  # it is stopped after as many steps as ours
     with threadpool_limits(1):
-        ours, theirs = in_turns(
+        ours, theirs, floor = in_turns(
             lambda: train_with_decay(features, labels, shares, decay=0.01),
             lambda: peer.fit(scaled, labels),
+            # Scaled conjugate gradient takes two gradients a step.
+            lambda: [scaled.T @ np.tanh(scaled @ weights) for _ in range(300)],
         )
     job = "150 steps of the small network on 500 × 265 features"
-    yield row(job, "Python", ours, ("scikit-learn's L-BFGS", theirs.seconds))
+    yield row(
+        job,
+        "Python",
+        ours,
+        ("scikit-learn's L-BFGS", theirs.seconds),
+        ("its matrix products", floor.seconds),
+    )

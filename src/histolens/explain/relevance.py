@@ -1,13 +1,15 @@
 """Which concepts a network encodes, and which of them move its output."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
+from loky import cpu_count
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from histolens.errors import InputError
@@ -15,7 +17,7 @@ from histolens.explain.checks import correlation, domain_gap, pearson_table
 from histolens.explain.design import Design, codes_of
 from histolens.explain.encoding import fit_held_out
 from histolens.explain.flat_rows import inner_products
-from histolens.explain.layer_scores import Targets, score_layer
+from histolens.explain.layer_scores import LayerScores, Targets, score_layer
 from histolens.explain.options import RelevanceOptions
 from histolens.explain.permutation import Permutations
 from histolens.explain.probe import Inputs, Probe
@@ -28,7 +30,9 @@ from histolens.imaging.stack import ImageStack
 from histolens.models.cnn import CnnClassifier
 from histolens.models.hardware import keeping_freed_memory
 from histolens.progress import track
+from histolens.workers import map_work, on_cluster
 
+Result = TypeVar("Result")
 MAX_INPUTS = {"mean": 200_000, "flatten": 10_000}
 _PUBLISHED_POOL_IN_DRAWS = 4
 _PUBLISHED_TEST_PATCHES = 300
@@ -116,13 +120,14 @@ def _analyse(
     window_rows = _flat_rows(len(concept_inputs), pool_size, options)
     test_rows = _flat_rows(len(test_inputs), _PUBLISHED_TEST_PATCHES, options)
     permutations = Permutations(design, options.alpha, options.seed)
-    by_layer, extras, checks, repetitions = {}, [], [], []
     with ExitStack() as cleanup:
         tests = record(probe, test_inputs, "Test patches", test_rows, cleanup, gradients=True)
         windows = record(probe, concept_inputs, "Concept windows", window_rows, cleanup)
         targets = _targets(tests.logits, patients, options)
-        for layer in track(probe.layers, "Scoring layers", len(probe.layers)):
+
+        def analyse(layer: str) -> tuple[LayerScores, dict[str, np.ndarray], tuple]:
             space = pooled_space(windows.activations[layer], tests.gradients[layer])
+            repeated = {}
             if windows.flat:
                 gram, cross = inner_products(windows.flat[layer], tests.flat[layer])
             if options.pooling == "flatten":
@@ -130,14 +135,20 @@ def _analyse(
             if options.repetitions:
                 cross = cross * targets.output_slope[test_rows, None]
                 repeated = repeat_published(gram, cross, design.values[window_rows], options)
-                extras.append(published_scores(repeated))
-                repetitions.append(_long_table(layer, design.concepts, "repetition", repeated))
-            by_layer[layer] = score_layer(space, design, targets, permutations, options)
+            linearity = correlation(space.linear_output[:, None], windows.logits)[0]
             gap = domain_gap(windows.activations[layer], tests.activations[layer], targets.groups)
-            checks.append(
-                (layer, correlation(space.linear_output[:, None], windows.logits)[0], gap)
-            )
+            scores = score_layer(space, design, targets, permutations, options)
+            return scores, repeated, (layer, linearity, gap)
 
+        scored, repeats, checks = zip(*_each_layer(analyse, probe.layers, options), strict=True)
+
+    by_layer = dict(zip(probe.layers, scored, strict=True))
+    extras = [published_scores(repeated) for repeated in repeats if repeated]
+    repetitions = [
+        _long_table(layer, design.concepts, "repetition", repeated)
+        for layer, repeated in zip(probe.layers, repeats, strict=True)
+        if repeated
+    ]
     scores = judged_scores(by_layer, design, options)
     scores["interval_unit"] = "patient" if targets.groups is patients else "patch"
     if options.untrained:
@@ -177,18 +188,28 @@ def _untrained_r2(
     probe: Probe, inputs: Inputs, design: Design, options: RelevanceOptions
 ) -> np.ndarray:
     rows = np.arange(len(inputs) if options.pooling == "flatten" else 0)
-    r2 = np.zeros((len(probe.layers), len(design.concepts)))
     with ExitStack() as cleanup:
         windows = record(probe.untrained(options.seed), inputs, "Untrained network", rows, cleanup)
-        for scores, layer in zip(r2, probe.layers, strict=True):
-            features = windows.activations[layer].astype(float)
-            if windows.flat:
-                features = flattened_space(
-                    windows.flat[layer], *inner_products(windows.flat[layer])
-                ).windows
+
+        def held_out_r2(layer: str) -> np.ndarray:
+            features, r2 = windows.activations[layer].astype(float), np.zeros(len(design.concepts))
+            if flat := windows.flat.get(layer):
+                features = flattened_space(flat, *inner_products(flat)).windows
             for present, columns in design.subsets():
-                scores[columns] = fit_held_out(features, design, present, columns).r2
-    return r2.ravel()
+                r2[columns] = fit_held_out(features, design, present, columns).r2
+            return r2
+
+        return np.concatenate(_each_layer(held_out_r2, probe.layers, options))
+
+
+def _each_layer(
+    work: Callable[[str], Result], layers: list[str], options: RelevanceOptions
+) -> list[Result]:
+    """Pooled matrices are too small to share among cores, so each core takes a layer."""
+    if options.pooling == "flatten" or len(layers) == 1:
+        return [work(layer) for layer in track(layers, "Scoring layers", len(layers))]
+    with on_cluster(None), threadpool_limits(max(1, cpu_count() // len(layers)), "blas"):
+        return list(map_work(work, layers, "Scoring layers"))
 
 
 def _long_table(

@@ -53,11 +53,6 @@ class Ridge:
             values[cells] -= np.linalg.solve(np.eye(len(hat)) - hat[:, left_out], residuals)
         return self.weights(values, penalties)
 
-    def predict(
-        self, features: np.ndarray, values: np.ndarray, penalties: np.ndarray
-    ) -> np.ndarray:
-        return (features - self.mean) @ self.weights(values, penalties) + values.mean(axis=0)
-
 
 def folds_of(blocks: np.ndarray) -> np.ndarray:
     return np.unique(blocks, return_inverse=True)[1] % FOLDS
@@ -73,9 +68,22 @@ def held_out_predictions(
     grid = PENALTIES * (features.var(axis=0).sum() or 1)
     count = folds.max() + 1
 
+    features = features - features.mean(axis=0)
+    # With many rows, a training set's products are sums of those of its folds.
+    tall = len(features) * (count - 2) / count > features.shape[1]
+    parts = (features[folds == fold] for fold in range(count) if tall)
+    products = [part.T @ part for part in parts]
+
     def path(train: np.ndarray, *held: np.ndarray) -> list[np.ndarray]:
-        ridge = Ridge.of(features[train])
-        return [ridge.predict(features[rows], values[train], grid[:, None, None]) for rows in held]
+        known, mean = features[train], features[train].mean(axis=0)
+        if tall:
+            summed = sum(products[fold] for fold in np.unique(folds[train]))
+            power, axes = np.linalg.eigh(summed - len(known) * np.outer(mean, mean))
+            along = axes.T @ (known.T @ (values[train] - values[train].mean(axis=0)))
+            weights = axes @ (along / (power[:, None] + grid[:, None, None]))
+        else:
+            weights = Ridge.of(known).weights(values[train], grid[:, None, None])
+        return [(features[rows] - mean) @ weights + values[train].mean(axis=0) for rows in held]
 
     def errors(predicted: np.ndarray, rows: np.ndarray) -> np.ndarray:
         return ((predicted - values[rows]) ** 2).sum(axis=1)

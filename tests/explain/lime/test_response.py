@@ -88,6 +88,13 @@ def test_bfloat16_moves_weights_within_their_intervals(tissue, grid, cnn, bfloat
     np.testing.assert_allclose(exact.weights, plain.weights, atol=1e-6)
 
 
+def test_an_edited_network_is_explained_as_it_now_is(tissue, grid, cnn, bfloat16_anywhere):
+    explain_image(cnn, tissue[0], grid, 200)
+    list(cnn.network.parameters())[-1].data += 2  # a shift, which the trial would not notice
+    exact, quick = exact_and_quick(cnn, tissue[0], grid)
+    assert 0 < ((quick.weights - exact.weights).abs() / quick.stderr).max() < 2
+
+
 class Offset(nn.Module):
     """Loses its input's digits in bfloat16, and has a branch that cannot be traced."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
@@ -22,6 +23,8 @@ from histolens.models.options import Precision
 _TRIAL_IMAGES = 8
 # Of the spread of the log-odds over perturbations. Rounding then adds 0.25 % to their variance.
 _LARGEST_ROUNDING_SHARE = 0.05
+
+_copies: WeakKeyDictionary[nn.Module, tuple[list[float], nn.Module]] = WeakKeyDictionary()
 
 
 def quick_predictor(
@@ -48,6 +51,14 @@ def quick_predictor(
 
 
 def _bfloat16_copy(network: nn.Module) -> nn.Module:
+    """Making it takes as long as 200 samples, so it is kept until the network changes."""
+    state = [*map(id, network.modules()), *(v.sum().item() for v in network.state_dict().values())]
+    if network not in _copies or _copies[network][0] != state:
+        _copies[network] = state, _folded(network)
+    return _copies[network][1]
+
+
+def _folded(network: nn.Module) -> nn.Module:
     try:
         quick = fuse(network)  # a copy, with each batch norm folded into its convolution
     except Exception:  # tracing runs the user's code on stand-ins, which can fail in any way
