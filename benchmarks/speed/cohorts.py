@@ -1,6 +1,7 @@
 """Reading slides and large sets of patches."""
 
 import shutil
+import tempfile
 from concurrent.futures import ProcessPoolExecutor
 
 import h5py
@@ -50,7 +51,7 @@ def slide(place):
                     region = opened.read_region((x, y), 0, (side, side)).convert("RGB")
                     np.asarray(region.resize((size, size)))
 
-        taken, peer = in_turns(ours, plain, runs=1)
+        taken, peer = in_turns(ours, plain)
         job = f"Choose and read {len(plan):,} patches of {size} px from a {CELLS * CELL:,} px slide"
         yield row(
             job, "Python", taken, ("`read_region` at the same places, in order", peer.seconds)
@@ -70,8 +71,9 @@ def slide(place):
 
 
 def _decode(paths):
-    for path in paths:
-        np.asarray(Image.open(path).convert("RGB"))
+    with tempfile.TemporaryFile() as file:
+        for path in paths:
+            file.write(Image.open(path).convert("RGB").tobytes())
 
 
 def patch_files(place):
@@ -89,8 +91,8 @@ def patch_files(place):
 
         floor, peer = timed(on_all_cores), timed(lambda paths=paths: _decode(paths))
         ours = timed(lambda folder=folder: read_patches(folder, MPP, CohortOptions()))
-        others = ("a Pillow loop", peer.seconds), ("decoding on all cores", floor.seconds)
-        yield row(f"Read {len(paths):,} JPEG patches", "Python", ours, *others)
+        others = ("a Pillow loop", peer.seconds), ("that loop on all cores", floor.seconds)
+        yield row(f"Read {len(paths):,} JPEG patches into one file", "Python", ours, *others)
 
 
 def _write_pcam(folder, pools, count):

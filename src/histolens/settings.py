@@ -1,5 +1,7 @@
 """Kedro's project settings."""
 
+import atexit
+import gc
 import os
 import warnings
 
@@ -11,6 +13,8 @@ from histolens.runs.session import ReusingSession
 os.environ.setdefault("DO_NOT_TRACK", "1")
 # The manual uses --pipeline, which works as well as --pipelines.
 warnings.filterwarnings("ignore", "Option '--pipeline' is deprecated")
+# Or Python spends over a second at exit collecting the objects of torch and MLflow.
+atexit.register(gc.freeze)
 
 SESSION_CLASS = ReusingSession
 HOOKS = (Outcome(),)

@@ -13,7 +13,7 @@ from histolens.cohorts.slide_plan import CLASS_NAMES, downsample_for
 from histolens.imaging.stack import Spool
 from histolens.workers import map_checked
 
-_BYTES_PER_JOB = 2**24
+_BYTES_PER_JOB = 2**25
 
 
 def read_slide_patches(
