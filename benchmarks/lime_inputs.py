@@ -11,7 +11,6 @@ from histolens.imaging.images import find_images
 MODELS = {
     "cnn": "classifier",
     "paper": "published_zernike_classifier",
-    "zernike": "zernike_classifier",
 }
 
 

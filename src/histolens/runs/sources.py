@@ -14,6 +14,7 @@ from histolens.fetching.remote import mirror
 from histolens.runs.content import content_digest, digest_of, listed_digest
 
 RAW_FOLDER = Path("data", "01_raw")
+_DOWNLOADS = RAW_FOLDER / "downloaded"  # the user may have a pcam of their own in 01_raw
 
 logger = logging.getLogger(__name__)
 
@@ -53,12 +54,12 @@ def with_sources(
         if source.address and name in needed:
             home = project / RAW_FOLDER / "remote" / digest_of(source.address)[:16]
             source.path = mirror(source.address, home, source.parameter, source.companions)
-    announce([public[name] for name in public if name in needed], project / RAW_FOLDER)
+    announce([public[name] for name in public if name in needed], project / _DOWNLOADS)
     # The patches come first: without them, the nuclei are of no use.
     for name in sorted(public, key=lambda name: sources[name].instead is None):
         if name in remaining().inputs():
             try:
-                sources[name].path = download(public[name], project / RAW_FOLDER)
+                sources[name].path = download(public[name], project / _DOWNLOADS)
             except DownloadFailed as error:
                 lacking[name] = f"{error}\n{_not_set(sources[name])}"
     rest = remaining()

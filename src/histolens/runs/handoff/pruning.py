@@ -45,7 +45,7 @@ def unneeded(project: Path, newest: int, also: Collection[str]) -> list[Path]:
     paths += sorted(
         project / homes[name] / v for name, v in makers.keys() - needed if name in homes
     )
-    for place in ("", "data/*/", "data/01_raw/unpacked/"):
+    for place in ("", "data/*/", "data/01_raw/unpacked/", "data/01_raw/downloaded/"):
         paths += sorted(project.glob(f"{place}.unfinished-*"))
     oldest = min((m.file_in(project).stat().st_mtime for m in kept if m.id >= horizon), default=0)
     paths += [p for p in sorted((project / SCRATCH_FOLDER).glob("*")) if p.stat().st_mtime < oldest]
