@@ -97,7 +97,8 @@ def _draw_splits(
         negative, positive = (counts > 0).sum(axis=0)
         raise InputError(
             f"Splitting needs {len(names)} patients in each class, but there are {negative} with "
-            f"negative and {positive} with positive patches. Add patients, or give split folders."
+            f"negative and {positive} with positive patches. Patients who share an image count as "
+            "one. Add patients, or give the splits."
         )
     sizes = np.maximum(np.rint(wanted * len(counts)), 1).astype(int)
     if (counts > 0).all(axis=1).sum() < len(counts):

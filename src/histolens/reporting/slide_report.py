@@ -64,7 +64,7 @@ def _draw(survey: Survey, patches: pd.DataFrame) -> bytes:
     for ring in shapely.get_rings(shapely.get_parts(survey.tumour)):
         draw.line((shapely.get_coordinates(ring) * survey.scale).ravel().tolist(), _OUTLINE, 2)
     for label, x, y, extent in patches[["label", "x", "y", "extent"]].itertuples(index=False):
-        left, top, side = x * survey.scale, y * survey.scale, max(2, extent * survey.scale - 1)
+        left, top, side = x * survey.scale, y * survey.scale, max(3, extent * survey.scale - 1)
         draw.rectangle((left, top, left + side, top + side), outline=_COLOURS[label], width=2)
     normal, tumour = np.bincount(patches["label"], minlength=2)
     caption = (
