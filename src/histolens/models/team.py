@@ -1,5 +1,6 @@
 """The processes that ``torchrun`` starts to train one network. Without it, a team of one."""
 
+import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -29,6 +30,10 @@ def joined() -> Iterator[None]:
     # After an error there is no farewell: the process ends, and torchrun stops the rest.
     if rank() == 0:
         _broadcast(None)
+    # A gloo thread that is still freeing a tensor when Python exits aborts the process. So
+    # drop what holds the group, and let its threads finish, before it is destroyed.
+    gc.collect()
+    dist.barrier()
     dist.destroy_process_group()
 
 
