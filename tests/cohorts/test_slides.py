@@ -154,6 +154,13 @@ def test_a_table_that_could_lose_a_patient_is_refused(tmp_path, text, message):
         list_slides(tmp_path, CohortOptions())
 
 
+def test_a_patient_who_lost_leading_zeros_stays_one_patient(tmp_path):
+    for name in ("a.svs", "b.svs"):
+        (tmp_path / name).touch()
+    (tmp_path / "cohort.csv").write_text("slide,patient\na,7\nb,007\n")
+    assert [entry.patient for entry in list_slides(tmp_path, CohortOptions())] == ["007", "007"]
+
+
 def test_geojson_gives_the_same_patches_as_xml(one, tmp_path):
     shutil.copy(one / "a.tif", tmp_path)
     geometry = shapely.MultiPolygon(list(built.tumour_polygons(LAYOUT, CELL))).__geo_interface__

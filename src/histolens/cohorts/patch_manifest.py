@@ -9,7 +9,7 @@ import pandas as pd
 from histolens.cohorts.classes import order_classes
 from histolens.cohorts.columns import ROLES, column_of, split_named
 from histolens.cohorts.options import CohortOptions
-from histolens.cohorts.patients import patient_in_name
+from histolens.cohorts.patients import one_spelling, patient_in_name
 from histolens.cohorts.spreadsheets import read_table
 from histolens.errors import InputError, listing
 
@@ -40,8 +40,7 @@ def list_manifest(
     class_names = order_classes(classes, options.positive_class, manifest)
     table = pd.DataFrame({"id": rows["id"], "label": (classes == class_names[1]).astype(int)})
     if "patient" in rows:
-        # It also turns 007 into 7, perhaps in some rows only. Joining them can never leak.
-        table["patient"] = rows["patient"].groupby(rows["patient"].str.lstrip("0")).transform("min")
+        table["patient"] = rows["patient"].map(one_spelling(rows["patient"]))
     else:
         table["patient"] = [patient_in_name(name, options.patient_pattern) for name in rows["id"]]
     table["split"] = None

@@ -1,6 +1,7 @@
 """Patient and centre ids from file names."""
 
 import re
+from collections.abc import Iterable
 
 from histolens.errors import InputError
 
@@ -10,6 +11,12 @@ _PUBLIC_IDS = re.compile(
     r"|SOB_[BM]_[A-Z]+-\d+-(\d+)",
     re.IGNORECASE,
 )
+
+
+def one_spelling(patients: Iterable[str]) -> dict[str, str]:
+    """A spreadsheet turns 007 into 7, perhaps in some rows only. Joining them can never leak."""
+    first: dict[str, str] = {}
+    return {name: first.setdefault(name.lstrip("0"), name) for name in sorted(set(patients))}
 
 
 def patient_in_name(name: str, pattern: str | None = None) -> str | None:

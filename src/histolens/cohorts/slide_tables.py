@@ -4,6 +4,7 @@ import re
 from pathlib import Path, PurePosixPath
 
 from histolens.cohorts.columns import ROLES, column_of
+from histolens.cohorts.patients import one_spelling
 from histolens.cohorts.spreadsheets import NoHeader, read_table, read_text
 from histolens.errors import InputError, listing
 from histolens.imaging.annotations import OUTLINE_SUFFIXES
@@ -38,6 +39,10 @@ def facts_by_slide(tables: list[Path], slides: list[str]) -> dict[str, dict[str,
     unknown = [name for name in slides if "patient" not in facts[name]]
     if 0 < len(unknown) < len(slides):
         raise InputError(f"A table names patients, but none for {listing(unknown)}. Add them.")
+    if not unknown:
+        patients = one_spelling(known["patient"] for known in facts.values())
+        for known in facts.values():
+            known["patient"] = patients[known["patient"]]
     return facts
 
 
